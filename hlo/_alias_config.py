@@ -1,0 +1,119 @@
+"""Which outputs of a module live in the storage of its parameters."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from hlocheck.hlo._errors import InvalidModule
+from hlocheck.hlo._shapes import Index, format_index
+
+if TYPE_CHECKING:
+    from hlocheck.hlo._ir import Module
+
+AliasKind = Literal["may-alias", "must-alias"]
+
+_INDEX = r"\{\s*((?:\d{1,9}\s*(?:,\s*\d{1,9}\s*)*)?)\}"
+_ALIAS = re.compile(
+    rf"{_INDEX}\s*:\s*(?:\(\s*(\d{{1,9}})\s*,\s*{_INDEX}\s*(?:,\s*(may-alias|must-alias)\s*)?\)|(\d{{1,9}}))",
+    re.ASCII,
+)
+
+
+class Alias(NamedTuple):
+    output_index: Index
+    parameter_number: int
+    parameter_index: Index = ()
+    kind: AliasKind = "may-alias"
+
+    def __str__(self) -> str:
+        parameter = f"{self.parameter_number}, {format_index(self.parameter_index)}"
+        return f"{format_index(self.output_index)}: ({parameter}, {self.kind})"
+
+
+def parse_aliases(text: str) -> list[Alias]:
+    """Read a list such as `{ {0}: (1, {2}, may-alias), {1}: (0, {}) }`."""
+    if not re.fullmatch(r"\{(?:@(?:,@)*)?\}", "".join(_ALIAS.sub("@", text).split())) or "@" in text:
+        raise InvalidModule("cannot read this list of aliases\nwrite it as { {0}: (1, {}), {1}: (0, {2}) }")
+    return [
+        Alias(_index(output), int(number or bare), _index(index), "must-alias" if kind == "must-alias" else "may-alias")
+        for output, number, index, kind, bare in _ALIAS.findall(text)
+    ]
+
+
+def _index(numbers: str) -> Index:
+    return tuple(map(int, numbers.split(","))) if numbers else ()
+
+
+class AliasConfig:
+    """The input/output aliases of a module. Iterating gives them in order of output index."""
+
+    def __init__(self, aliases: Iterable[Alias] = ()) -> None:
+        self._by_output: dict[Index, Alias] = {}
+        for alias in aliases:
+            self.set_up_alias(*alias)
+
+    def set_up_alias(
+        self,
+        output_index: Index,
+        parameter_number: int,
+        parameter_index: Index = (),
+        kind: AliasKind = "may-alias",
+    ) -> None:
+        if output_index in self._by_output:
+            raise InvalidModule(f"output {format_index(output_index)} is aliased twice")
+        self._by_output[output_index] = Alias(output_index, parameter_number, parameter_index, kind)
+
+    def aliased_parameter(self, output_index: Index) -> Alias | None:
+        return self._by_output.get(output_index)
+
+    def aliased_output(self, parameter_number: int, parameter_index: Index = ()) -> Alias | None:
+        wanted = (parameter_number, parameter_index)
+        return next((a for a in self._by_output.values() if (a.parameter_number, a.parameter_index) == wanted), None)
+
+    def verify(self, module: Module) -> None:
+        """Raise `InvalidModule` unless each alias is in bounds, joins equal sizes and has its own parameter."""
+        root, parameters = module.entry.root, module.entry.parameters
+        donated: set[tuple[int, Index]] = set()
+        for output_index, number, parameter_index, _ in self:
+            output = f"output {format_index(output_index)}"
+            parameter = f"parameter {number} at {format_index(parameter_index)}"
+            if output_index not in root.shape.subshapes:
+                raise InvalidModule(f"aliased {output} does not exist\nthe result has shape {root.shape}")
+            if not 0 <= number < len(parameters) or parameter_index not in parameters[number].shape.subshapes:
+                raise InvalidModule(f"{output} is aliased with {parameter}, which does not exist")
+            written, given = root.shape.at(output_index), parameters[number].shape.at(parameter_index)
+            if written.byte_size != given.byte_size or len(written.elements) != len(given.elements):
+                raise InvalidModule(f"{output} ({written}) and its alias, {parameter} ({given}), differ in size")
+            if (number, parameter_index) in donated:
+                raise InvalidModule(f"{parameter} is aliased twice")
+            donated.add((number, parameter_index))
+
+    def to_proto(self) -> bytes:
+        """A serialized `xla.HloInputOutputAliasProto`."""
+        from hlocheck.hlo._alias_proto import serialize  # Protobuf is slow to import.
+
+        return serialize(self)
+
+    @staticmethod
+    def from_proto(serialized: bytes) -> AliasConfig:
+        from hlocheck.hlo._alias_proto import deserialize
+
+        return AliasConfig(deserialize(serialized))
+
+    @staticmethod
+    def from_text(text: str) -> AliasConfig:
+        return AliasConfig(parse_aliases(text))
+
+    def __iter__(self) -> Iterator[Alias]:
+        return iter(sorted(self._by_output.values()))
+
+    def __len__(self) -> int:
+        return len(self._by_output)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, AliasConfig) and self._by_output == other._by_output
+
+    def __repr__(self) -> str:
+        return "{ " + ", ".join(map(str, self)) + " }" if self else "{}"

@@ -1,0 +1,37 @@
+"""What the harness asks of an analysis. Only `Analysis` is required."""
+
+from typing import Protocol, runtime_checkable
+
+from hlocheck.hlo._edits import Change
+from hlocheck.hlo._facts import Facts, Request
+from hlocheck.hlo._ir import Module
+
+
+class Unsupported(Exception):
+    """Raised by an analysis for a request that it does not offer. It is not a finding."""
+
+
+@runtime_checkable
+class Analysis(Protocol):
+    def facts(self, module: Module, request: Request) -> Facts:
+        """Answer for a module, which must not be changed."""
+
+
+@runtime_checkable
+class InsertsCopies(Protocol):
+    def insert_copies(self, module: Module) -> Module:
+        """A new module with the copies that make it safe; `module` must not be changed."""
+
+
+class Follower(Protocol):
+    """The facts of one module, kept up to date while it is edited."""
+
+    def update(self, change: Change) -> None:
+        """Called once after each edit."""
+
+    def facts(self, request: Request) -> Facts: ...
+
+
+@runtime_checkable
+class FollowsEdits(Protocol):
+    def follow(self, module: Module) -> Follower: ...

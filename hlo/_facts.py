@@ -1,0 +1,122 @@
+"""Facts: an analysis's answers about a module, by name. docs/facts.md defines the JSON form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+OrderingName = Literal["dependency", "sequential"]
+ORDERINGS: tuple[OrderingName, ...] = ("dependency", "sequential")
+
+
+def set_bits(mask: int) -> Iterator[int]:
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Which facts are wanted. Buffers and interference exist only in SSA form with forwarding bitcasts."""
+
+    orderings: tuple[OrderingName, ...] = ORDERINGS
+    pairs: bool = True
+    ssa_form: bool = True
+    bitcast_defines_value: bool = False
+
+    @property
+    def has_buffers(self) -> bool:
+        return self.ssa_form and not self.bitcast_defines_value
+
+
+class ValueFacts(NamedTuple):
+    """`None` stands for a fact that the analysis does not offer."""
+
+    positions: Sequence[str]
+    uses: Sequence[str] | None = None
+    phi: bool | None = None
+    live_out: bool | None = None
+
+
+@dataclass(frozen=True)
+class Interference:
+    """Which values interfere under one ordering.
+
+    Bit `j` of `rows[i]` is set if `names[i]` and `names[j]` do; `partners[i]` counts the bits of `rows[i]`.
+    `rows` is `None` when only counts were asked for.
+    """
+
+    names: Sequence[str]
+    partners: Sequence[int]
+    rows: Sequence[int] | None = None
+
+    @staticmethod
+    def from_rows(names: Sequence[str], rows: Sequence[int]) -> Interference:
+        return Interference(names, [row.bit_count() for row in rows], rows)
+
+    @staticmethod
+    def from_pairs(names: Iterable[str], pairs: Iterable[Sequence[str]]) -> Interference:
+        """`names` are all the values that were compared, and `pairs` those among them that interfere."""
+        numbers = {name: number for number, name in enumerate(names)}
+        rows = [0] * len(numbers)
+        for a, b in pairs:
+            rows[numbers[a]] |= 1 << numbers[b]
+            rows[numbers[b]] |= 1 << numbers[a]
+        return Interference.from_rows(list(numbers), rows)
+
+    @cached_property
+    def numbers(self) -> Mapping[str, int]:
+        return {name: number for number, name in enumerate(self.names)}
+
+    @property
+    def count(self) -> int:
+        return sum(self.partners) // 2
+
+    def interferes(self, a: str, b: str) -> bool:
+        """A value that was not compared is taken to interfere with every other."""
+        if self.rows is None or a not in self.numbers or b not in self.numbers:
+            return a != b
+        return bool(self.rows[self.numbers[a]] >> self.numbers[b] & 1)
+
+    def pairs(self) -> Iterator[tuple[str, str]]:
+        for number, row in enumerate(self.rows or ()):
+            for other in set_bits(row & ((1 << number) - 1)):
+                yield self.names[other], self.names[number]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """`buffers` lists those of two values or more, and is `None` if the analysis offers none."""
+
+    module: str
+    values: Mapping[str, ValueFacts]
+    buffers: Sequence[Sequence[str]] | None = None
+    interference: Mapping[OrderingName, Interference] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        values = {name: _offered(value) for name, value in self.values.items()}
+        if self.buffers is None and not self.interference:
+            return {"module": self.module, "values": values}
+        buffers = {} if self.buffers is None else {"buffers": self.buffers}
+        interference = {name: _interference_json(answer) for name, answer in self.interference.items()}
+        return {"module": self.module, "values": values, **buffers, "interference": interference}
+
+    @staticmethod
+    def from_json(data: object) -> Facts:
+        """Raises `MalformedFacts` unless `data` has the documented form and its counts are right."""
+        from hlocheck.hlo._facts_json import read_facts  # That module imports this one.
+
+        return read_facts(data)
+
+
+def _offered(value: ValueFacts) -> dict[str, Any]:
+    facts = {"phi": value.phi, "live_out": value.live_out, "positions": value.positions, "uses": value.uses}
+    return {key: fact for key, fact in facts.items() if fact is not None} if None in value else facts
+
+
+def _interference_json(answer: Interference) -> dict[str, Any]:
+    counts = {"count": answer.count, "partners": dict(zip(answer.names, answer.partners, strict=True))}
+    return counts if answer.rows is None else {**counts, "pairs": [sorted(pair) for pair in answer.pairs()]}

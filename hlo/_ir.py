@@ -1,0 +1,272 @@
+"""Instructions, computations and modules. They compare by identity."""
+
+from __future__ import annotations
+
+import re
+from bisect import insort
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from types import MappingProxyType
+from typing import NamedTuple
+
+from hlocheck.hlo._alias_config import Alias, AliasConfig, parse_aliases
+from hlocheck.hlo._errors import HloError
+from hlocheck.hlo._shapes import Index, Shape, format_index
+
+NO_ATTRIBUTES: Mapping[str, str] = MappingProxyType({})
+_NUMBER = attrgetter("number")
+
+
+class Instruction:
+    """One HLO instruction. Change it only through its computation's methods, which keep `users` true.
+
+    - `callees`: a while's condition and body, a conditional's branches (true first), or whatever else it
+      applies. Of an async chain, only the `async-start` has one.
+    - `attributes`: every other attribute, as text. The mapping may be shared: replace it, never change it.
+    - `number`: a parameter's number, or the index that a get-tuple-element takes.
+    - `literal`: the text between a constant's parentheses.
+    """
+
+    __slots__ = (
+        "attributes",
+        "callees",
+        "control_predecessors",
+        "control_successors",
+        "literal",
+        "name",
+        "number",
+        "opcode",
+        "operands",
+        "parent",
+        "shape",
+        "users",
+    )
+    parent: Computation
+
+    def __init__(
+        self,
+        name: str,
+        opcode: str,
+        shape: Shape,
+        operands: Iterable[Instruction] = (),
+        attributes: Mapping[str, str] = NO_ATTRIBUTES,
+        callees: tuple[Computation, ...] = (),
+        number: int = 0,
+        literal: str = "",
+    ) -> None:
+        self.name = name
+        self.opcode = opcode
+        self.shape = shape
+        self.operands = list(operands)
+        self.attributes = attributes
+        self.callees = callees
+        self.number = number
+        self.literal = literal
+        self.users: list[Instruction] = []
+        self.control_predecessors: tuple[Instruction, ...] = ()
+        self.control_successors: tuple[Instruction, ...] = ()
+
+    def __repr__(self) -> str:
+        return self.path if hasattr(self, "parent") else self.name
+
+    @property
+    def path(self) -> str:
+        return f"{self.parent.name}/{self.name}"
+
+    @property
+    def is_root(self) -> bool:
+        return self.parent.root is self
+
+    @property
+    def condition(self) -> Computation:
+        return self.callees[0]
+
+    @property
+    def body(self) -> Computation:
+        return self.callees[1]
+
+    @property
+    def async_start(self) -> Instruction:
+        """The `async-start` of the chain that this start, update or done is in."""
+        step = self
+        while step.opcode != "async-start":
+            step = step.operands[0]
+        return step
+
+    @property
+    def operand_aliases(self) -> list[Alias]:
+        """The `output_to_operand_aliasing` annotation; an alias's `parameter_number` is an operand's."""
+        return parse_aliases(self.attributes.get("output_to_operand_aliasing", "{}"))
+
+    def integers(self, attribute: str) -> list[int]:
+        """The integers in an attribute such as `dimensions={0,2}`; none if it is absent."""
+        return [int(digits) for digits in re.findall(r"-?\d+", self.attributes.get(attribute, ""))]
+
+    def clone(self, operands: Iterable[Instruction], callees: tuple[Computation, ...]) -> Instruction:
+        """The same instruction on other operands, in no computation and without control edges."""
+        return Instruction(
+            self.name, self.opcode, self.shape, operands, self.attributes, callees, self.number, self.literal
+        )
+
+
+class Position(NamedTuple):
+    """A place in an instruction's output."""
+
+    instruction: Instruction
+    index: Index = ()  # type: ignore[assignment]  # XLA's word, though it hides `tuple.index`.
+
+    @property
+    def shape(self) -> Shape:
+        return self.instruction.shape.at(self.index)
+
+    def __repr__(self) -> str:
+        return self.instruction.path + format_index(self.index)
+
+
+class Computation:
+    """Instructions in written order, which is the schedule: each follows its operands and control predecessors."""
+
+    __slots__ = ("attributes", "instructions", "name", "parameters", "root")
+    root: Instruction
+
+    def __init__(self, name: str, attributes: Mapping[str, str] = NO_ATTRIBUTES) -> None:
+        self.name = name
+        self.attributes = attributes
+        self.instructions: list[Instruction] = []
+        self.parameters: list[Instruction] = []
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def add(self, instruction: Instruction, place: int | None = None) -> Instruction:
+        """Put an instruction at `place` in the written order, or last."""
+        instruction.parent = self
+        if place is None:
+            self.instructions.append(instruction)
+        else:
+            self.instructions.insert(place, instruction)
+        for operand in instruction.operands:
+            users = operand.users
+            if not users or users[-1] is not instruction:
+                users.append(instruction)
+        if instruction.opcode == "parameter":
+            insort(self.parameters, instruction, key=_NUMBER)
+        return instruction
+
+    def remove(self, instruction: Instruction) -> None:
+        """Take out an instruction that has no users, with its control edges."""
+        self.instructions.remove(instruction)
+        for operand in dict.fromkeys(instruction.operands):
+            operand.users.remove(instruction)
+        for earlier in instruction.control_predecessors:
+            self.remove_control_edge(earlier, instruction)
+        for later in instruction.control_successors:
+            self.remove_control_edge(instruction, later)
+        if instruction.opcode == "parameter":
+            self.parameters.remove(instruction)
+
+    def set_operand(self, user: Instruction, operand_number: int, operand: Instruction) -> None:
+        old = user.operands[operand_number]
+        if operand not in user.operands:
+            operand.users.append(user)
+        user.operands[operand_number] = operand
+        if old not in user.operands:
+            old.users.remove(user)
+
+    def replace_uses(self, old: Instruction, new: Instruction) -> None:
+        """Make every user of `old` but `new` itself take `new`, and move the root too."""
+        for user in [user for user in old.users if user is not new]:
+            for operand_number, operand in enumerate(user.operands):
+                if operand is old:
+                    self.set_operand(user, operand_number, new)
+        if self.root is old:
+            self.root = new
+
+    def add_control_edge(self, earlier: Instruction, later: Instruction) -> None:
+        if earlier not in later.control_predecessors:
+            later.control_predecessors += (earlier,)
+            earlier.control_successors += (later,)
+
+    def remove_control_edge(self, earlier: Instruction, later: Instruction) -> None:
+        later.control_predecessors = tuple(i for i in later.control_predecessors if i is not earlier)
+        earlier.control_successors = tuple(i for i in earlier.control_successors if i is not later)
+
+    def clone(self, callee_for: Callable[[Computation], Computation]) -> Computation:
+        """A copy with the same names, which calls `callee_for(callee)` in place of each callee."""
+        copy = Computation(self.name, self.attributes)
+        copies: dict[Instruction, Instruction] = {}
+        for old in self.instructions:
+            callees = tuple(map(callee_for, old.callees)) if old.callees else ()
+            new = copies[old] = copy.add(old.clone([copies[operand] for operand in old.operands], callees))
+            for earlier in old.control_predecessors:
+                copy.add_control_edge(copies[earlier], new)
+        copy.root = copies[self.root]
+        return copy
+
+
+class Module:
+    """Computations, each after those that it calls.
+
+    `attributes` holds the other attributes of the header and `tables` the rows of the stack-frame tables
+    by title, both as text.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        computations: Iterable[Computation],
+        entry: Computation,
+        *,
+        is_scheduled: bool = False,
+        alias_config: AliasConfig | None = None,
+        attributes: Mapping[str, str] = NO_ATTRIBUTES,
+        tables: Mapping[str, Sequence[str]] = MappingProxyType({}),
+    ) -> None:
+        self.name = name
+        self.computations = list(computations)
+        self.entry = entry
+        self.is_scheduled = is_scheduled
+        self.alias_config = AliasConfig() if alias_config is None else alias_config
+        self.attributes = dict(attributes)
+        self.tables = dict(tables)
+
+    def __repr__(self) -> str:
+        """The module as HLO text, which is also how Hypothesis shows a failing example."""
+        from hlocheck.hlo._text.printer import to_text  # The printer imports this module.
+
+        return to_text(self)
+
+    def instructions(self) -> Iterator[Instruction]:
+        for computation in self.computations:
+            yield from computation.instructions
+
+    @property
+    def instruction_count(self) -> int:
+        return sum(len(computation.instructions) for computation in self.computations)
+
+    def find(self, name: str) -> Instruction:
+        """The one instruction called `name` or `computation/name`. Raises `HloError` otherwise."""
+        wanted = name.replace("%", "")
+        found = [i for i in self.instructions() if wanted in (i.name, i.path)]
+        if len(found) != 1:
+            choices = ", ".join(instruction.path for instruction in found[:5])
+            raise HloError(f"{name} could be any of {choices}" if found else f"no instruction is named {name}")
+        return found[0]
+
+    def with_computations(self, computations: Iterable[Computation], entry: Computation) -> Module:
+        """A module with this one's header around other computations."""
+        return Module(
+            self.name,
+            computations,
+            entry,
+            is_scheduled=self.is_scheduled,
+            alias_config=AliasConfig(self.alias_config),
+            attributes=self.attributes,
+            tables=self.tables,
+        )
+
+    def clone(self) -> Module:
+        copies: dict[Computation, Computation] = {}
+        for computation in self.computations:
+            copies[computation] = computation.clone(copies.__getitem__)
+        return self.with_computations(copies.values(), copies[self.entry])

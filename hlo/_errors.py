@@ -11,11 +11,12 @@ class HloError(Exception):
 
 
 class InvalidModule(HloError):
-    """A module that breaks a rule of HLO, at `instruction` if one is to blame."""
+    """A module that breaks a rule of HLO, at the `instruction` and `attribute` that are to blame, if any."""
 
-    def __init__(self, message: str, instruction: "Instruction | None" = None) -> None:
+    def __init__(self, message: str, instruction: "Instruction | None" = None, attribute: str = "") -> None:
         super().__init__(message)
         self.instruction = instruction
+        self.attribute = attribute
 
 
 class SourceError(HloError):

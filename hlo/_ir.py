@@ -100,7 +100,7 @@ class Instruction:
 
     def integers(self, attribute: str) -> list[int]:
         """The integers in an attribute such as `dimensions={0,2}`; none if it is absent."""
-        return [int(digits) for digits in re.findall(r"-?\d+", self.attributes.get(attribute, ""))]
+        return [int(digits) for digits in re.findall(r"-?[0-9]{1,19}", self.attributes.get(attribute, ""))]
 
     def clone(self, operands: Iterable[Instruction], callees: tuple[Computation, ...]) -> Instruction:
         """The same instruction on other operands, in no computation and without control edges."""

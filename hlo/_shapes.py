@@ -24,6 +24,7 @@ class Shape:
     """Equal shapes have equal layouts too; `is_compatible` ignores them.
 
     `layout` is the text between the braces, and empty for the default (row-major) layout.
+    `is_pinned` marks XLA's buffer types, written `b(f32[4])`, which must not be copied.
     """
 
     element_type: str
@@ -31,6 +32,7 @@ class Shape:
     layout: str = ""
     dynamic_dimensions: frozenset[int] = frozenset()
     elements: tuple[Shape, ...] = ()
+    is_pinned: bool = False
 
     @staticmethod
     def array(element_type: str, *dimensions: int) -> Shape:
@@ -71,6 +73,10 @@ class Shape:
         """`len(indices)`, without listing them."""
         return 1 + sum(element.index_count for element in self.elements)
 
+    @cached_property
+    def depth(self) -> int:
+        return 1 + max((element.depth for element in self.elements), default=0) if self.is_tuple else 0
+
     def at(self, index: Index) -> Shape:
         shape = self
         for number in index:
@@ -89,7 +95,7 @@ class Shape:
     @property
     def element_bytes(self) -> int:
         """Types narrower than a byte take one, as they do unless a layout packs them."""
-        bits = re.search(r"\d+", self.element_type)
+        bits = re.search(r"[0-9]{1,3}", self.element_type)
         return math.ceil(int(bits[0]) / 8) if bits else 1
 
     @property
@@ -117,7 +123,8 @@ class Shape:
             "?" if size == UNBOUNDED else f"<={size}" if number in self.dynamic_dimensions else str(size)
             for number, size in enumerate(self.dimensions)
         )
-        return f"{self.element_type}[{','.join(sizes)}]" + (f"{{{self.layout}}}" if self.layout else "")
+        array = f"{self.element_type}[{','.join(sizes)}]" + (f"{{{self.layout}}}" if self.layout else "")
+        return f"b({array})" if self.is_pinned else array
 
     def __repr__(self) -> str:
         return self._text

@@ -1,0 +1,242 @@
+"""Reads the instructions of a computation, with all that text may leave out or abbreviate."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from hlocheck.hlo import _limits
+from hlocheck.hlo._ir import NO_ATTRIBUTES, Computation, Instruction
+from hlocheck.hlo._shapes import TOKEN, Shape
+from hlocheck.hlo._text.attributes import Attributes, Callee, read_attributes
+from hlocheck.hlo._text.inference import inferred_shape
+from hlocheck.hlo._text.scanner import NAME, Scanner
+from hlocheck.hlo._text.whole_lines import LINE, WholeLines
+
+_ROOT = re.compile(r"ROOT\b(?!\s*=)")
+_NAMED = re.compile(rf"%?({NAME})\s*=")
+_OPCODE = re.compile(r"([a-z][a-z0-9\-]*+)\s*(?=\()")
+_ELEMENT = re.compile(r"#([0-9]{1,9})")
+_STEP = re.compile(r"(.+)-(start|update|done)")
+_HAS_OWN_STEPS = {"all-gather", "all-reduce", "async", "collective-permute", "copy", "recv", "send"}
+_OF_THE_START = {"async_execution_thread", "backend_config", "frontend_attributes", "metadata", "sharding"}
+
+
+@dataclass
+class Draft:
+    """What has been read of a module. Callees are linked, and nameless things named, once all is known."""
+
+    scanner: Scanner
+    whole_lines: WholeLines = field(default_factory=WholeLines)
+    computations: list[Computation] = field(default_factory=list)
+    by_name: dict[str, Computation] = field(default_factory=dict)
+    offsets: dict[Instruction, int] = field(default_factory=dict)
+    callees: dict[Instruction, tuple[Callee, ...]] = field(default_factory=dict)
+    nameless: list[Instruction | Computation] = field(default_factory=list)
+
+
+class ComputationReader:
+    def __init__(self, draft: Draft, name: str) -> None:
+        self._draft = draft
+        self._scanner = draft.scanner
+        self._computation = Computation(name)
+        self._scope: dict[str, Instruction] = {}
+        self._elements: dict[tuple[Instruction, int], Instruction] = {}
+        self._root: Instruction | None = None
+        self._invents_parameters = False
+
+    def read_braced(self) -> Computation:
+        scanner, scope, whole_lines = self._scanner, self._scope, self._draft.whole_lines
+        scanner.expect("{")
+        while True:
+            line = LINE.match(scanner.text, scanner.offset)
+            if line and (read := whole_lines.read(line, scope)):
+                self._declare(self._add(*read, line.start(2)), line[1] is not None)
+                scanner.offset = line.end()
+            elif scanner.take("}"):
+                return self._finish(scanner.offset - 1)
+            else:
+                self._read_statement()
+
+    def read_bare(self) -> Computation:
+        """Instructions pasted without a computation. Their typed operands from elsewhere become parameters."""
+        self._invents_parameters = True
+        while not self._scanner.at_end():
+            self._read_statement()
+        return self._finish(self._scanner.offset)
+
+    def _finish(self, offset: int) -> Computation:
+        if not self._computation.instructions:
+            raise self._scanner.error(f"the computation {self._computation.name} has no instruction", offset)
+        self._computation.root = self._root or self._computation.instructions[-1]
+        self._draft.computations.append(self._computation)
+        return self._computation
+
+    def _declare(self, instruction: Instruction, is_root: bool) -> None:
+        if self._scope.setdefault(instruction.name, instruction) is not instruction:
+            cause = f"{self._computation.name} already has an instruction named {instruction.name}"
+            raise self._scanner.error(cause, self._draft.offsets[instruction])
+        if is_root:
+            if self._root is not None:
+                cause = f"{self._computation.name} already has a ROOT, {self._root.name}"
+                raise self._scanner.error(cause, self._draft.offsets[instruction])
+            self._root = instruction
+
+    def _add(self, instruction: Instruction, attributes: Attributes, offset: int) -> Instruction:
+        self._draft.offsets[instruction] = offset
+        callees = attributes.callees
+        if instruction.opcode.endswith(("-start", "-update", "-done")):
+            callees = self._expand_async(instruction, callees)
+        if callees:
+            self._draft.callees[instruction] = callees
+        for earlier in attributes.control_predecessors:
+            self._computation.add_control_edge(earlier, instruction)
+        return self._computation.add(instruction)
+
+    def _add_nameless(self, instruction: Instruction, offset: int) -> Instruction:
+        self._draft.nameless.append(instruction)
+        return self._add(instruction, Attributes(NO_ATTRIBUTES), offset)
+
+    def _read_statement(self) -> None:
+        scanner = self._scanner
+        is_root = scanner.match(_ROOT) is not None
+        offset = scanner.skip()
+        named = scanner.match(_NAMED)
+        if not named and not (self._invents_parameters and scanner.at_shape()):
+            raise scanner.expected("an instruction such as `x = f32[4] negate(y)`" + ", or '}'" * (not is_root))
+        shape = scanner.shape() if scanner.at_shape() else None
+        instruction = self._read_operation(named[1] if named else "", shape, offset, is_operand=False)
+        if named or is_root:
+            self._declare(instruction, is_root)
+
+    def _read_operation(self, name: str, shape: Shape | None, offset: int, *, is_operand: bool) -> Instruction:
+        scanner = self._scanner
+        opcode = scanner.require(_OPCODE, "an opcode and its operands, such as negate(x)")[1]
+        instruction = Instruction(name or opcode, opcode, shape or TOKEN)
+        if opcode == "constant":
+            instruction.literal = scanner.group()
+        else:
+            scanner.expect("(")
+            if opcode == "parameter":
+                instruction.number = scanner.integer()
+                scanner.expect(")")
+            else:
+                instruction.operands = [self._read_operand(name) for _ in scanner.items(")")]
+        attributes = Attributes(NO_ATTRIBUTES)
+        if not is_operand:
+            attributes = read_attributes(scanner, opcode, self._read_callee, lambda: self._read_reference(name))
+            instruction.attributes = attributes.text
+        if opcode == "get-tuple-element":
+            if attributes.tuple_index is None:
+                raise scanner.error("get-tuple-element needs an index, such as index=0", offset)
+            instruction.number = attributes.tuple_index
+        if shape is None:
+            instruction.shape = self._infer_shape(instruction, attributes.callees, offset)
+        if not name:
+            self._draft.nameless.append(instruction)
+        return self._add(instruction, attributes, offset)
+
+    def _infer_shape(self, instruction: Instruction, callees: tuple[Callee, ...], offset: int) -> Shape:
+        known = (self._draft.by_name.get(callee) if isinstance(callee, str) else callee for callee in callees)
+        instruction.callees = tuple(filter(None, known))
+        shape = inferred_shape(instruction)
+        if shape is None:
+            raise self._scanner.error(f"cannot infer the shape of this {instruction.opcode}\nwrite it out", offset)
+        if shape.index_count > _limits.SHAPE_INDICES or shape.depth > _limits.TEXT_NESTING:
+            limits = f"{_limits.SHAPE_INDICES:,} parts, nested {_limits.TEXT_NESTING} deep"
+            raise self._scanner.error(f"this instruction's shape is past the limit of {limits}", offset)
+        return shape
+
+    def _read_operand(self, user: str) -> Instruction:
+        scanner = self._scanner
+        offset = scanner.skip()
+        shape = scanner.shape() if scanner.at_shape() else None
+        if scanner.peek(_OPCODE):
+            with scanner.nested():
+                return self._read_operation("", shape, offset, is_operand=True)
+        if shape is not None and self._invents_parameters:
+            name_offset = scanner.skip()
+            name = "" if scanner.at(",") or scanner.at(")") else scanner.name()
+            if name not in self._scope:
+                return self._invent_parameter(name, shape, offset)
+            scanner.offset = name_offset
+        operand = self._read_reference(user)
+        if shape is not None and not shape.is_compatible(operand.shape):
+            raise scanner.error(f"{operand.name} has shape {operand.shape}, not {shape}", offset)
+        return operand
+
+    def _invent_parameter(self, name: str, shape: Shape, offset: int) -> Instruction:
+        parameter = Instruction(name or "p", "parameter", shape, number=len(self._computation.parameters))
+        if not name:
+            return self._add_nameless(parameter, offset)
+        self._scope[name] = parameter
+        return self._add(parameter, Attributes(NO_ATTRIBUTES), offset)
+
+    def _read_reference(self, user: str) -> Instruction:
+        scanner = self._scanner
+        offset = scanner.skip()
+        name = scanner.name("the name of an instruction")
+        if name not in self._scope:
+            raise scanner.error(self._why_unknown(name, user), offset)
+        instruction = self._scope[name]
+        while element := _ELEMENT.match(scanner.text, scanner.offset):
+            instruction = self._element(instruction, int(element[1]), element.start(1))
+            scanner.offset = element.end()
+        return instruction
+
+    def _why_unknown(self, name: str, user: str) -> str:
+        if name == user:
+            return f"{name} depends on itself, which is a cycle"
+        rest = self._scanner.text[self._scanner.offset :].partition("\n}")[0]
+        if re.search(rf"(?<![\w.\-]){re.escape(name)} +=", rest):
+            advice = f"write it before {user or 'its user'}; if it depends on that, the two form a cycle"
+            return f"{name} is used before it is defined\n{advice}"
+        return f"unknown operand: {self._computation.name} has no instruction named {name}"
+
+    def _element(self, operand: Instruction, index: int, offset: int) -> Instruction:
+        """The get-tuple-element that newer XLA prints as `%t#1`."""
+        if index >= len(operand.shape.elements):
+            raise self._scanner.error(f"index {index} is out of range for a {operand.shape}", offset)
+        if (operand, index) not in self._elements:
+            name, shape = f"{operand.name}.at{index}", operand.shape.elements[index]
+            element = Instruction(name, "get-tuple-element", shape, [operand], number=index)
+            self._elements[operand, index] = self._add_nameless(element, offset)
+        return self._elements[operand, index]
+
+    def _read_callee(self) -> Callee:
+        if not self._scanner.at("{"):
+            return self._scanner.name("the name of a computation")
+        with self._scanner.nested():
+            inline = ComputationReader(self._draft, "inline").read_braced()
+        self._draft.nameless.append(inline)
+        return inline
+
+    def _expand_async(self, step: Instruction, callees: tuple[Callee, ...]) -> tuple[Callee, ...]:
+        """Turn `call-start` and its like into `async-start` around a computation. Returns the step's callees."""
+        words = _STEP.fullmatch(step.opcode)
+        assert words is not None
+        opcode, stage = words.groups()
+        if opcode not in _HAS_OWN_STEPS:
+            step.opcode = f"async-{stage}"
+            if stage == "start":
+                return (self._wrap(step, opcode, callees),)
+        return callees if stage == "start" else ()
+
+    def _wrap(self, start: Instruction, opcode: str, callees: tuple[Callee, ...]) -> Computation:
+        offset = self._draft.offsets[start]
+        if len(start.shape.elements) < 2 or opcode in ("parameter", "constant", "get-tuple-element"):
+            raise self._scanner.error("an async start has the shape ((operands), result, context)", offset)
+        inner = ComputationReader(self._draft, "async_wrapped")
+        parameters = [
+            inner._add_nameless(Instruction("async_param", "parameter", operand.shape, number=number), offset)
+            for number, operand in enumerate(start.operands)
+        ]
+        attributes = {key: text for key, text in start.attributes.items() if key not in _OF_THE_START}
+        start.attributes = {key: text for key, text in start.attributes.items() if key in _OF_THE_START}
+        wrapped = Instruction(opcode, opcode, start.shape.elements[1], parameters, attributes)
+        self._draft.offsets[wrapped], self._draft.callees[wrapped] = offset, callees
+        inner._computation.add(wrapped)
+        if thread := start.attributes.get("async_execution_thread"):
+            inner._computation.attributes = {"execution_thread": thread}
+        self._draft.nameless += [wrapped, inner._computation]
+        return inner._finish(offset)

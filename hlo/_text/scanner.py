@@ -1,0 +1,180 @@
+"""The words of HLO text: names, shapes and attribute values."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from hlocheck.hlo import _limits
+from hlocheck.hlo._errors import SourceError
+from hlocheck.hlo._shapes import UNBOUNDED, Shape
+
+NAME = r"[A-Za-z_][A-Za-z0-9_.\-]*+"
+STRING = r'"(?:[^"\\]++|\\.)*+"'
+COMMENT = r"//[^\n]*+|/\*.*?\*/"
+BARE = r"""(?:[^\s,(){}\[\]"/]++|/(?![/*]))++"""
+
+_BLANK = re.compile(rf"(?:\s++|{COMMENT})*+", re.DOTALL)
+_NAME = re.compile(rf"%?({NAME})")
+_INTEGER = re.compile(r"[0-9]{1,18}(?![0-9])")
+_SHAPE_START = re.compile(r"\(|b\(|[a-z][a-z0-9]*\s*\[")
+_ELEMENT_TYPE = re.compile(r"(pred|token|opaque|(?:[sufc]|bf)[0-9][a-z0-9]{0,15})\s*\[")
+_DIMENSION = re.compile(r"\?|(<=\s*)?([0-9]{1,18})(?![0-9])")
+_LAYOUT = re.compile(r"\s*+\{([0-9,\s]*+)(?::((?:[^{}\n]++|\{[^{}\n]*+\})*+))?\}")
+_WORD = re.compile(rf"{STRING}|{BARE}", re.DOTALL)
+_LANDMARK = re.compile(rf'{STRING}|{COMMENT}|[(){{}}\[\]"]|/\*', re.DOTALL)
+_BRACE_FOLLOWS = re.compile(r"[ \t]+(?=\{)")
+_LINE_BREAKERS = re.compile(rf"({STRING})|(?:\s*+(?:{COMMENT})|[ \t]*+\n)\s*+|[ \t]++", re.DOTALL)
+_CLOSERS = {"(": ")", "{": "}", "[": "]"}
+
+
+class Scanner:
+    """A place in a text. Each method first skips blanks and comments."""
+
+    def __init__(self, text: str, path: str) -> None:
+        self.text = text
+        self.path = path
+        self.offset = 0
+        self._depth = 0
+
+    def error(self, cause: str, offset: int | None = None) -> SourceError:
+        return SourceError.at(cause, self.path, self.text, self.offset if offset is None else offset)
+
+    def expected(self, what: str) -> SourceError:
+        if self.at_end():
+            return self.error(f"the text ends here, but {what} should follow\nis it cut off?", len(self.text.rstrip()))
+        if self.at("/*"):
+            return self.error("this comment is never closed")
+        return self.error(f"expected {what}")
+
+    def skip(self) -> int:
+        blank = _BLANK.match(self.text, self.offset)
+        assert blank is not None
+        self.offset = blank.end()
+        return self.offset
+
+    def at_end(self) -> bool:
+        return self.skip() == len(self.text)
+
+    def at(self, symbol: str) -> bool:
+        return self.text.startswith(symbol, self.skip())
+
+    def take(self, symbol: str) -> bool:
+        found = self.at(symbol)
+        self.offset += len(symbol) * found
+        return found
+
+    def expect(self, symbol: str) -> None:
+        if not self.take(symbol):
+            raise self.expected(f"'{symbol}'")
+
+    def peek(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        return pattern.match(self.text, self.skip())
+
+    def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        if found := self.peek(pattern):
+            self.offset = found.end()
+        return found
+
+    def require(self, pattern: re.Pattern[str], what: str) -> re.Match[str]:
+        if found := self.match(pattern):
+            return found
+        raise self.expected(what)
+
+    def name(self, what: str = "a name") -> str:
+        return self.require(_NAME, what)[1]
+
+    def integer(self) -> int:
+        return int(self.require(_INTEGER, "a number")[0])
+
+    def items(self, closer: str) -> Iterator[None]:
+        """Yields once for each item of a comma-separated list, and takes the list's `closer`."""
+        while not self.take(closer):
+            yield
+            if not self.take(",") and not self.at(closer):
+                raise self.expected(f"',' or '{closer}'")
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        if self._depth >= _limits.TEXT_NESTING:
+            raise self.error(f"this is nested more than {_limits.TEXT_NESTING} deep, which is the limit")
+        self._depth += 1
+        yield
+        self._depth -= 1
+
+    def at_shape(self) -> bool:
+        return self.peek(_SHAPE_START) is not None
+
+    def shape(self) -> Shape:
+        if self.at("("):
+            with self.nested():
+                self.take("(")
+                return Shape.tuple_of([self.shape() for _ in self.items(")")])
+        if self.take("b("):
+            pinned = replace(self._array_shape(), is_pinned=True)
+            self.expect(")")
+            return pinned
+        return self._array_shape()
+
+    def _array_shape(self) -> Shape:
+        element_type = self.require(_ELEMENT_TYPE, "a shape such as f32[4]")[1]
+        sizes = [self.require(_DIMENSION, "the size of a dimension") for _ in self.items("]")]
+        dimensions = tuple(int(size[2]) if size[2] else UNBOUNDED for size in sizes)
+        dynamic = frozenset(number for number, size in enumerate(sizes) if size[1] or not size[2])
+        return Shape(element_type, dimensions, self._layout(len(dimensions)), dynamic)
+
+    def _layout(self, rank: int) -> str:
+        layout = _LAYOUT.match(self.text, self.offset)
+        if not layout:
+            return ""
+        order, details = "".join(layout[1].split()), "".join((layout[2] or "").split())
+        row_major = [str(number) for number in reversed(range(rank))]
+        if order and sorted(order.split(",")) != sorted(row_major):
+            raise self.error(f"a layout must list each of the shape's {rank} dimensions once", layout.start(1))
+        self.offset = layout.end()
+        if details:
+            return f"{order}:{details}"
+        return "" if order == ",".join(row_major) else order
+
+    def group(self) -> str:
+        """What stands between the bracket here and its partner, on one line."""
+        start = self.skip()
+        self._pass_group()
+        return _on_one_line(self.text[start + 1 : self.offset - 1])
+
+    def _pass_group(self) -> None:
+        open_at: list[int] = []
+        for landmark in _LANDMARK.finditer(self.text, self.offset):
+            mark = landmark[0]
+            if mark in _CLOSERS:
+                open_at.append(landmark.start())
+            elif mark in ('"', "/*"):
+                raise self.error(f"this {mark} is never closed\nis the text cut off?", landmark.start())
+            elif len(mark) == 1:
+                if mark != (wanted := _CLOSERS[self.text[open_at.pop()]]):
+                    raise self.error(f"expected '{wanted}'", landmark.start())
+                if not open_at:
+                    self.offset = landmark.end()
+                    return
+        raise self.error(f"this '{self.text[open_at[-1]]}' is never closed\nis the text cut off?", open_at[-1])
+
+    def value(self) -> str:
+        """An attribute's value, on one line: words and groups that touch, as in `[2,4]<=[8]T(1,0)`."""
+        start = self.skip()
+        while True:
+            if self.text[self.offset : self.offset + 1] in _CLOSERS:
+                self._pass_group()
+            elif more := _WORD.match(self.text, self.offset) or _BRACE_FOLLOWS.match(self.text, self.offset):
+                self.offset = more.end()  # A brace may follow a blank, as in `mesh['x'=2] {'x'}`.
+            elif self.text.startswith('"', self.offset):
+                raise self.error('this " is never closed\nis the text cut off?')
+            elif self.offset == start:
+                raise self.expected("a value")
+            else:
+                return _on_one_line(self.text[start : self.offset])
+
+
+def _on_one_line(text: str) -> str:
+    if "\n" not in text and "//" not in text and "/*" not in text:
+        return text.strip()
+    return _LINE_BREAKERS.sub(lambda found: found[1].replace("\n", "\\n") if found[1] else " ", text).strip()

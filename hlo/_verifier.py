@@ -1,0 +1,243 @@
+"""Checks what the analyses rely on: who is wired to whom, and that forwarded shapes fit.
+
+It is laxer than XLA's verifier, which also checks the arithmetic of shapes.
+"""
+
+from collections.abc import Callable, Sequence
+
+from hlocheck.hlo._errors import InvalidModule
+from hlocheck.hlo._ir import Computation, Instruction, Module
+from hlocheck.hlo._opcodes import BINARY, OPERAND_COUNTS, UNARY
+from hlocheck.hlo._shapes import Index, Shape, format_index
+
+
+def verify(module: Module) -> None:
+    """Raise `InvalidModule` unless the module is one that the analyses can answer for."""
+    earlier_computations: set[Computation] = set()
+    for computation in module.computations:
+        _verify_wiring(computation, earlier_computations)
+        earlier_computations.add(computation)
+    if module.entry not in earlier_computations:
+        raise InvalidModule("the entry is not among the module's computations")
+    if len({computation.name for computation in module.computations}) != len(module.computations):
+        raise InvalidModule("two computations have the same name")
+    verify_meaning(module)
+
+
+def _verify_wiring(computation: Computation, earlier_computations: set[Computation]) -> None:
+    earlier: dict[str, Instruction] = {}
+    for instruction in computation.instructions:
+        for needed in (*instruction.operands, *instruction.control_predecessors):
+            if earlier.get(needed.name) is not needed:
+                raise InvalidModule(f"{needed.name} is not written before {instruction}", instruction)
+        if not earlier_computations.issuperset(instruction.callees):
+            raise InvalidModule(f"{instruction} calls a computation that is not listed before its own", instruction)
+        if earlier.setdefault(instruction.name, instruction) is not instruction:
+            raise InvalidModule(f"two instructions are named {instruction}", instruction)
+    if earlier.get(computation.root.name) is not computation.root:
+        raise InvalidModule(f"the root of {computation.name} is not one of its instructions")
+
+
+def verify_meaning(module: Module) -> None:
+    """The part of `verify` that parsing does not guarantee."""
+    for computation in module.computations:
+        for number, parameter in enumerate(computation.parameters):
+            if parameter.number != number:
+                fault = f"has two parameters {parameter.number}" if parameter.number < number else f"lacks parameter {number}"
+                raise InvalidModule(f"{computation.name} {fault}", parameter)
+        for instruction in computation.instructions:
+            opcode, given = instruction.opcode, len(instruction.operands)
+            if OPERAND_COUNTS.get(opcode, given) != given:
+                wanted = OPERAND_COUNTS[opcode]
+                raise InvalidModule(f"{opcode} takes {wanted} operand{'s' * (wanted != 1)}, not {given}", instruction)
+            if rule := _RULES.get(opcode):
+                rule(instruction)
+            if instruction.callees and module.entry in instruction.callees:
+                raise InvalidModule(f"the entry, {module.entry.name}, cannot be called", instruction)
+    module.alias_config.verify(module)
+
+
+def _require(holds: object, cause: str, instruction: Instruction) -> None:
+    if not holds:
+        raise InvalidModule(cause, instruction)
+
+
+def _fits(instruction: Instruction, what: str, shape: Shape, other: str, other_shape: Shape) -> None:
+    if shape is not other_shape and not _is_like(shape, other_shape):
+        raise InvalidModule(f"the shapes differ: {what} is {shape}, but {other} is {other_shape}", instruction)
+
+
+def _is_like(a: Shape, b: Shape) -> bool:
+    """Compatible, but for the precision of floats, which XLA lets passes mix."""
+    if a.is_compatible(b):
+        return True
+    if a.is_tuple and b.is_tuple:
+        return len(a.elements) == len(b.elements) and all(map(_is_like, a.elements, b.elements))
+    return a.dimensions == b.dimensions and all(shape.element_type.startswith(("f", "bf")) for shape in (a, b))
+
+
+def _part(instruction: Instruction, owner: Instruction, index: Index) -> Shape:
+    if index not in owner.shape.subshapes:
+        cause = f"{instruction.opcode} needs {owner.name} to have an element {format_index(index)}"
+        raise InvalidModule(f"{cause}\n{owner.name} has shape {owner.shape}", instruction)
+    return owner.shape.at(index)
+
+
+def _carries(instruction: Instruction, index: Index, number: int, operand_index: Index = ()) -> None:
+    """The output at `index` is, or replaces, part of an operand."""
+    _require(number < len(instruction.operands), f"{instruction.opcode} lacks operand {number}", instruction)
+    operand = instruction.operands[number]
+    what, other = instruction.name + format_index(index), operand.name + format_index(operand_index)
+    _fits(instruction, what, _part(instruction, instruction, index), other, _part(instruction, operand, operand_index))
+
+
+def _callees(caller: Instruction, count: int, spelling: str) -> None:
+    _require(len(caller.callees) == count, f"{caller.opcode} needs {spelling}", caller)
+
+
+def _passes(caller: Instruction, operands: Sequence[Instruction], callee: Computation) -> None:
+    if len(operands) != len(callee.parameters):
+        cause = f"{callee.name} has {len(callee.parameters)} parameters, but is given {len(operands)}"
+        raise InvalidModule(cause, caller)
+    for operand, parameter in zip(operands, callee.parameters, strict=True):
+        _fits(caller, operand.name, operand.shape, f"the parameter of {callee.name}", parameter.shape)
+
+
+def _returns(caller: Instruction, callee: Computation, index: Index = ()) -> None:
+    _fits(caller, caller.name, _part(caller, caller, index), f"the root of {callee.name}", callee.root.shape)
+
+
+def _get_tuple_element(element: Instruction) -> None:
+    operand = element.operands[0]
+    count = len(operand.shape.elements)
+    if not 0 <= element.number < count:
+        choices = f"use an index from 0 to {count - 1}" if count else "it has no elements"
+        cause = f"index {element.number} is out of range for {operand.name}"
+        raise InvalidModule(f"{cause}\n{operand.name} has shape {operand.shape}; {choices}", element, "index")
+    _fits(element, element.name, element.shape, "the element", operand.shape.elements[element.number])
+
+
+def _tuple(built: Instruction) -> None:
+    _fits(built, built.name, built.shape, "its operands' tuple", Shape.tuple_of(o.shape for o in built.operands))
+
+
+def _while(loop: Instruction) -> None:
+    _callees(loop, 2, "condition= and body=")
+    _fits(loop, "the loop", loop.shape, "its initial value", loop.operands[0].shape)
+    _passes(loop, loop.operands, loop.condition)
+    _passes(loop, loop.operands, loop.body)
+    _returns(loop, loop.body)
+    _fits(loop, f"the root of {loop.condition.name}", loop.condition.root.shape, "a condition", Shape("pred"))
+
+
+def _conditional(choice: Instruction) -> None:
+    _callees(choice, max(1, len(choice.operands) - 1), "a selector, and an operand for each branch")
+    selector = choice.operands[0].shape if len(choice.operands) > 1 else None
+    kinds = ("pred", "s32") if len(choice.callees) == 2 else ("s32",)
+    is_scalar = selector and not selector.dimensions and selector.element_type in kinds
+    _require(is_scalar, "a conditional's selector is an s32[], or a pred[] for two branches", choice)
+    for operand, branch in zip(choice.operands[1:], choice.callees, strict=True):
+        _passes(choice, [operand], branch)
+        _returns(choice, branch)
+
+
+def _call(call: Instruction) -> None:
+    _callees(call, 1, "to_apply=" if call.opcode == "call" else "calls=")
+    _passes(call, call.operands, call.callees[0])
+    _returns(call, call.callees[0])
+    _operand_aliases(call)
+
+
+def _operand_aliases(instruction: Instruction) -> None:
+    if "output_to_operand_aliasing" not in instruction.attributes:
+        return
+    try:
+        for output_index, number, operand_index, _ in instruction.operand_aliases:
+            _part(instruction, instruction, output_index)
+            _require(number < len(instruction.operands), f"there is no operand {number} to alias", instruction)
+            _part(instruction, instruction.operands[number], operand_index)
+    except InvalidModule as error:
+        raise InvalidModule(str(error), instruction, "output_to_operand_aliasing") from None
+
+
+def _async_start(start: Instruction) -> None:
+    _callees(start, 1, "calls=")
+    _passes(start, start.operands, start.callees[0])
+    _fits(start, "element 0", _part(start, start, (0,)), "the operands' tuple", Shape.tuple_of(o.shape for o in start.operands))
+    _returns(start, start.callees[0], (1,))
+    _operand_aliases(start)
+
+
+def _async_step(step: Instruction) -> None:
+    follows_start = step.operands[0].opcode in ("async-start", "async-update")
+    _require(follows_start, f"{step.opcode} takes an async-start or async-update", step)
+    _carries(step, (), 0, (1,) if step.opcode == "async-done" else ())
+
+
+def _collective_start(start: Instruction) -> None:
+    _part(start, start, (1,))
+    if len(start.operands) > 1 and "slice_sizes" not in start.attributes:
+        for number in range(len(start.operands)):
+            _carries(start, (0, number), number)
+    else:
+        _carries(start, (0,), 0)
+    if "slice_sizes" in start.attributes:
+        _carries(start, (1,), 1)
+
+
+def _updates_each(instruction: Instruction, count: int) -> None:
+    _require(count, f"{instruction.opcode} has too few operands", instruction)
+    for number in range(count):
+        _carries(instruction, (number,) if count > 1 else (), number)
+
+
+def _select(select: Instruction) -> None:
+    if select.shape.is_tuple or select.operands[1].shape.is_tuple:
+        _carries(select, (), 1)
+        _carries(select, (), 2)
+
+
+def _on_arrays(instruction: Instruction) -> None:
+    if instruction.shape.is_tuple or any(operand.shape.is_tuple for operand in instruction.operands):
+        raise InvalidModule(f"{instruction.opcode} works on arrays, not tuples", instruction)
+
+
+def _bitcast(bitcast: Instruction) -> None:
+    same_parts = bitcast.shape.indices == bitcast.operands[0].shape.indices
+    _require(same_parts, "a bitcast cannot add or remove tuples", bitcast)
+
+
+def _has_array_result(instruction: Instruction) -> None:
+    if instruction.shape.is_tuple:
+        _on_arrays(instruction)
+
+
+_RULES: dict[str, Callable[[Instruction], None]] = {
+    **dict.fromkeys(UNARY | BINARY, _has_array_result),
+    **dict.fromkeys(
+        ("add-dependency", "all-reduce-done", "copy", "domain", "dynamic-update-slice", "opt-barrier"),
+        lambda instruction: _carries(instruction, (), 0),
+    ),
+    **dict.fromkeys(("all-gather-done", "collective-permute-done"), lambda done: _carries(done, (), 0, (1,))),
+    **dict.fromkeys(("all-gather-start", "collective-permute-start"), _collective_start),
+    **dict.fromkeys(("async-update", "async-done"), _async_step),
+    **dict.fromkeys(("call", "fusion"), _call),
+    "all-reduce-start": lambda start: _updates_each(start, len(start.operands)),
+    "async-start": _async_start,
+    "bitcast": _bitcast,
+    "collective-permute": lambda permute: _carries(permute, (), 1) if "slice_sizes" in permute.attributes else None,
+    "conditional": _conditional,
+    "copy-done": lambda done: _carries(done, (), 0, (0,)),
+    "copy-start": lambda start: _carries(start, (1,), 0),
+    "custom-call": _operand_aliases,
+    "get-tuple-element": _get_tuple_element,
+    "ragged-all-to-all": lambda exchange: _carries(exchange, (), 1),
+    "recv-done": lambda done: _carries(done, (0,), 0, (0,)),
+    "scatter": lambda scatter: _updates_each(scatter, len(scatter.operands) // 2),
+    "select": _select,
+    "send": lambda send: _carries(send, (0,), 0),
+    "set-dimension-size": _on_arrays,
+    "sort": lambda sort: _updates_each(sort, len(sort.operands)),
+    "tuple": _tuple,
+    "while": _while,
+}

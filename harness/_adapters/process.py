@@ -1,0 +1,51 @@
+"""`exec:COMMAND`: an analysis in any language, which reads paths and prints facts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hlocheck import hlo
+from hlocheck._adapters.child import Child
+from hlocheck._adapters.errors import Crashed
+from hlocheck._adapters.outgoing import Outgoing
+
+
+class ExecAnalysis:
+    """A hang, a death or a nonsensical answer costs one module: the next gets a fresh process."""
+
+    def __init__(self, argv: Sequence[str], timeout: float) -> None:
+        self._child = Child(argv)
+        self._timeout = timeout
+
+    def facts(self, module: hlo.Module, request: hlo.Request) -> hlo.Facts:
+        if not request.has_buffers:
+            raise hlo.Unsupported("the exec: protocol has only SSA form, with bitcasts that forward")
+        require_xla_dialect(module)
+        outgoing = Outgoing(module)
+        answer = self._child.ask(outgoing.text, self._timeout)
+        for key in ("crash", "error"):
+            if key in answer:
+                raise Crashed(f"{key}: {answer[key]}"[:2000])
+        try:
+            facts = hlo.Facts.from_json(answer)
+        except hlo.MalformedFacts:
+            self._child.stop()  # The line may have been a stray one, with the real answer yet to come.
+            raise
+        return outgoing.restore(_only_requested(facts, request))
+
+    def close(self) -> None:
+        """End the process now instead of at exit. A later request starts it again."""
+        self._child.stop()
+
+
+def require_xla_dialect(module: hlo.Module) -> None:
+    if any(i.opcode in ("select", "tuple-select") and i.shape.is_tuple for i in module.instructions()):
+        raise hlo.Unsupported("XLA no longer accepts a select of tuples")
+
+
+def _only_requested(facts: hlo.Facts, request: hlo.Request) -> hlo.Facts:
+    interference = {
+        ordering: answer if request.pairs else replace(answer, rows=None)
+        for ordering, answer in facts.interference.items()
+        if ordering in request.orderings
+    }
+    return replace(facts, interference=interference)

@@ -48,6 +48,7 @@ class Coalescer:
 
     def needless(self, copies: Sequence[Instruction]) -> list[Instruction]:
         """Those that can all go together. One removal can enable another, so passes repeat."""
+        copies = sorted(copies, key=self._is_unaliased_output)  # Of two, keep the copy that costs no other.
         removed: dict[Instruction, None] = {}
         while newly := self.one_pass([copy for copy in copies if copy not in removed]):
             removed.update(dict.fromkeys(newly))
@@ -85,6 +86,10 @@ class Coalescer:
         if values[0] not in self._contents:
             self._open_cell(self.survey.members(self.survey.buffer_of(values[0])))
         return self._contents.get(values[0])
+
+    def _is_unaliased_output(self, copy: Instruction) -> bool:
+        result = self.content_at(Position(copy))
+        return result is not None and result.cell.is_output and len(result.cell.contents) == 1
 
     def _written_before(self, copy: Instruction) -> Iterator[Content | None]:
         """The initial values of the loops in whose conditions the copy is.

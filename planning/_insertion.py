@@ -2,6 +2,7 @@
 
 from hlocheck.hlo import Analysis, Instruction, Module, OrderingName, Request
 from hlocheck.planning._coalescing import Coalescer
+from hlocheck.planning._dead_code import drop_dead_copiers
 from hlocheck.planning._placement import Placement, plannable_computations
 from hlocheck.planning._rewriter import Rewriter
 from hlocheck.planning._survey import Survey
@@ -38,6 +39,7 @@ class CopyInsertion:
                 break
             is_stale = True
         rewriter.tidy()
+        drop_dead_copiers(module)
         return module
 
     def wants_fresh_facts(self, removed_originals: list[Instruction]) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from hlocheck.hlo import Computation, Index, Instruction, Module, Position
+from hlocheck.planning._pipelines import Pipelines
 from hlocheck.planning._rewriter import Rewriter
 from hlocheck.planning._survey import Survey
 
@@ -39,12 +40,8 @@ class Placement:
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
         self.module = survey.module
-        self._in_flight = {
-            buffer
-            for instruction in self.module.instructions()
-            if _starts_async_tuple(instruction)
-            for buffer in survey.buffers_at(Position(instruction))
-        }
+        self._computations = plannable_computations(self.module)
+        self._pipelines = Pipelines(survey, self._computations)
 
     def add_copies(self, rewriter: Rewriter) -> None:
         # The facts describe the module as it is, so every choice is made before the first edit.
@@ -52,7 +49,7 @@ class Placement:
         operands: list[tuple[Instruction, int, list[Index]]] = []
         results = {entry: self.unfit_outputs()}
         carried = {entry: self._donated()}
-        for computation in plannable_computations(self.module):
+        for computation in self._computations:
             for instruction in computation.instructions:
                 operands += [(instruction, slot, at) for slot, at in self._overwritten(instruction) if at]
                 is_wrapper = instruction.opcode == "async-start"
@@ -66,6 +63,7 @@ class Placement:
             rewriter.copy_operand(user, slot, indices)
         for computation, indices in results.items():
             _copy_at_both_ends(rewriter, computation, indices, carried.get(computation, []))
+        self._pipelines.add_copies(rewriter)
         rewriter.reschedule()
 
     def changing_state(self, loop: Instruction) -> list[Index]:
@@ -126,24 +124,12 @@ class Placement:
 
     def _copyable(self, instruction: Instruction) -> Iterable[Index]:
         """The array leaves, unless pinned or inside the tuple of an async operation that is under way."""
-        shape = instruction.shape
-        leaves = [index for index in shape.array_indices if not shape.at(index).is_pinned]
-        if not self._in_flight:
-            return leaves
+        leaves = (Position(instruction, index) for index in instruction.shape.array_indices)
         return [
-            leaf
+            leaf.index
             for leaf in leaves
-            if not any(
-                self._in_flight & self.survey.buffers_at(Position(instruction, leaf[:depth]))
-                for depth in range(len(leaf))
-            )
+            if not leaf.shape.is_pinned and not self._pipelines.is_in_flight(leaf)
         ]
-
-
-def _starts_async_tuple(instruction: Instruction) -> bool:
-    opcode = instruction.opcode
-    is_step = opcode.endswith("-start") or opcode in ("async-update", "send", "recv")
-    return is_step and instruction.shape.is_tuple and opcode != "all-reduce-start"
 
 
 def _copy_at_both_ends(

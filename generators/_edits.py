@@ -1,0 +1,118 @@
+"""Random edits of a module, for analyses that update themselves."""
+
+from collections.abc import Callable
+from itertools import count
+from random import Random
+
+from hlocheck import hlo
+from hlocheck.generators._rewrite import is_chained
+from hlocheck.hlo import CallGraph, Change, Computation, Instruction, Module, Shape
+
+_TRIES = 30
+_Edit = Callable[[Computation, Random, str], Change | None]
+
+
+def random_edit(module: Module, rng: Random) -> Change | None:
+    """Make one edit, in place, that keeps the module valid. Returns `None` if it finds none."""
+    graph = CallGraph(module)
+    editable = [computation for computation in module.computations if graph.is_control_flow(computation)]
+    taken = {instruction.name for instruction in module.instructions()}
+    taken |= {computation.name for computation in module.computations}
+    name = next(name for number in count(len(taken)) if (name := f"e{number}") not in taken)
+    sizes = [len(computation.instructions) + 4 for computation in editable]
+    for _ in range(_TRIES):
+        [computation] = rng.choices(editable, sizes)
+        if change := rng.choice(_EDITS)(computation, rng, name):
+            return change
+    return None
+
+
+def _free(instructions: list[Instruction]) -> list[Instruction]:
+    return [instruction for instruction in instructions if not is_chained(instruction)]
+
+
+def _slot(computation: Computation, rng: Random) -> tuple[Instruction, int] | None:
+    slots = [
+        (user, number)
+        for user in computation.instructions
+        for number, operand in enumerate(user.operands)
+        if not is_chained(operand)
+    ]
+    return rng.choice(slots) if slots else None
+
+
+def _replace_operand(computation: Computation, rng: Random, name: str) -> Change | None:
+    if slot := _slot(computation, rng):
+        user, number = slot
+        earlier = _free(computation.instructions[: computation.instructions.index(user)])
+        old = user.operands[number]
+        if others := [other for other in earlier if other.shape == old.shape and other is not old]:
+            return hlo.replace_operand(user, number, rng.choice(others))
+    return None
+
+
+def _replace_root(computation: Computation, rng: Random, name: str) -> Change | None:
+    root = computation.root
+    others = [
+        other for other in _free(computation.instructions) if other.shape == root.shape and other is not root
+    ]
+    return hlo.replace_root(rng.choice(others)) if others else None
+
+
+def _insert_copy(computation: Computation, rng: Random, name: str) -> Change | None:
+    slot = _slot(computation, rng)
+    if slot is None:
+        return None
+    shape = slot[0].operands[slot[1]].shape
+    return hlo.insert_copy(*slot, name) if shape.is_array or (shape.is_tuple and rng.random() < 0.3) else None
+
+
+def _remove_copy(computation: Computation, rng: Random, name: str) -> Change | None:
+    copies = [i for i in computation.instructions if i.opcode == "copy" and i.shape == i.operands[0].shape]
+    return hlo.remove_copy(rng.choice(copies)) if copies else None
+
+
+def _add(computation: Computation, rng: Random, name: str) -> Change | None:
+    place = rng.randint(1, len(computation.instructions))
+    earlier = _free(computation.instructions[:place])
+    if not earlier:
+        return None
+    return hlo.add_instruction(computation, _user_of(rng.choice(earlier), earlier, rng, name), place)
+
+
+def _user_of(operand: Instruction, earlier: list[Instruction], rng: Random, name: str) -> Instruction:
+    shape = operand.shape
+    if shape.elements and rng.random() < 0.7:
+        number = rng.randrange(len(shape.elements))
+        return Instruction(name, "get-tuple-element", shape.elements[number], [operand], number=number)
+    if not shape.is_array or shape.dynamic_dimensions or rng.random() < 0.15:
+        operands = [operand, rng.choice(earlier)][: rng.randint(1, 2)]
+        return Instruction(name, "tuple", Shape.tuple_of(member.shape for member in operands), operands)
+    other = rng.choice([other for other in earlier if other.shape == shape])
+    indices = [index for index in earlier if index.shape == Shape("s32")]
+    opcode = rng.choice(("copy", "bitcast", "add", "reverse", "dynamic-update-slice"))
+    if opcode == "dynamic-update-slice" and indices and shape.dimensions:
+        return Instruction(
+            name, opcode, shape, [operand, other, *rng.choices(indices, k=len(shape.dimensions))]
+        )
+    if opcode == "reverse" and shape.dimensions:
+        return Instruction(name, opcode, shape, [operand], {"dimensions": "{0}"})
+    if opcode in ("copy", "bitcast"):
+        return Instruction(name, opcode, shape, [operand])
+    return Instruction(name, "or" if shape.element_type == "pred" else "add", shape, [operand, other])
+
+
+def _delete(computation: Computation, rng: Random, name: str) -> Change | None:
+    unused = [
+        instruction
+        for instruction in computation.instructions
+        if not (instruction.users or instruction.is_root or instruction.callees)
+        and instruction.opcode != "parameter"
+        and not any(map(is_chained, instruction.operands))
+    ]
+    return hlo.delete_instruction(rng.choice(unused)) if unused else None
+
+
+_EDITS: tuple[_Edit, ...] = (
+    *[_replace_operand] * 3, _replace_root, _insert_copy, _remove_copy, *[_add] * 2, *[_delete] * 3,
+)  # fmt: skip

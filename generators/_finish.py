@@ -1,0 +1,116 @@
+"""How a computation ends: its result, its written order and its control edges."""
+
+from hlocheck.generators._scope import Scope, Source
+from hlocheck.hlo import Computation, Index, Instruction, Shape
+
+_PLUMBING = frozenset({"copy", "tuple", "get-tuple-element"})
+
+
+def any_result(scope: Scope) -> Instruction:
+    """A result of any shape, made mostly of what nothing has used yet."""
+    outputs = [_part_of(scope, source) for source in scope.results if _is_loose(source)]
+    outputs = [output for output in outputs if not scope.styled("dead-code", 0.4)][-4:]
+    while not outputs or scope.chance(0.25):
+        outputs.insert(scope.rng.randint(0, len(outputs)), scope.array())
+    if len(outputs) == 1 and scope.chance(0.85):
+        return outputs[0]
+    if scope.styled("nested-tuples", 0.3):
+        outputs[:2] = [scope.tuple(outputs[:2])]
+    return scope.tuple(outputs)
+
+
+def _is_loose(source: Source) -> bool:
+    return source.instruction is not None and not source.instruction.users
+
+
+def _part_of(scope: Scope, source: Source) -> Instruction:
+    part = scope.take(source)
+    while part.shape.elements and (scope.chance(0.5) or part.shape.index_count > 6):
+        part = scope.element(part, scope.rng.randrange(len(part.shape.elements)))
+    return part
+
+
+def result(scope: Scope, shape: Shape, index: Index = ()) -> Instruction:
+    """A result of a given shape, in which each part of the parameter is kept, moved, repeated or changed."""
+    parameter = scope.computation.parameters[0]
+    fresh = scope.choose(s for s in scope.sources(shape) if s.is_computed and not s.is_used)
+    keeps = 0.15 if shape.is_tuple or (fresh and not index) else 0.3
+    if scope.chance(keeps) and parameter.shape.subshapes.get(index) == shape:
+        for number in index:
+            parameter = scope.element(parameter, number)
+        return parameter
+    if shape.is_tuple:
+        if scope.chance(0.7) and fresh:
+            return scope.take(fresh)
+        return scope.tuple([result(scope, element, (*index, n)) for n, element in enumerate(shape.elements)])
+    if scope.chance(0.15 if fresh else 0.4) or not shape.is_array or shape.element_type == "pred":
+        return scope.pick(shape)
+    if fresh is None:
+        operand = scope.pick(shape)
+        if scope.chance(0.3) and shape.dimensions:
+            return scope.define("reverse", shape, [operand], dimensions="{0}")
+        return scope.define("negate", shape, [operand])
+    changed = scope.take(fresh)
+    loose = scope.choose(s for s in scope.results if s.shape == shape and _is_loose(s) and not s.is_used)
+    if loose and not index and not scope.styled("dead-code"):
+        return scope.add("add", shape, [changed, scope.take(loose)])
+    return changed
+
+
+def finish(scope: Scope, root: Instruction) -> Computation:
+    """End a computation that control flow runs."""
+    if root.users and not scope.styled("used-roots"):
+        root = _unused(scope, root)
+    computation = seal(scope, root)
+    if scope.styled("shuffled"):
+        _shuffle(scope)
+    if scope.styled("control-edges", 0.8):
+        _add_control_edges(scope)
+    return computation
+
+
+def seal(scope: Scope, root: Instruction) -> Computation:
+    scope.computation.root = root
+    scope.draft.computations.append(scope.computation)
+    return scope.computation
+
+
+def _unused(scope: Scope, value: Instruction) -> Instruction:
+    """A stand-in for a root that has users, which XLA's copy insertion does not expect."""
+    if value.opcode == "get-tuple-element":
+        again = scope.add(value.opcode, value.shape, value.operands)
+        again.number = value.number
+        return again
+    if value.shape.is_tuple:
+        return scope.tuple([scope.element(value, number) for number in range(len(value.shape.elements))])
+    if not value.shape.is_array:
+        return scope.add("after-all", value.shape, [value])
+    return scope.add(scope.rng.choice(("bitcast", "copy")), value.shape, [value])
+
+
+def _shuffle(scope: Scope) -> None:
+    """Write the instructions in another legal order, often with all that the root needs first."""
+    pending = list(scope.computation.instructions)
+    scope.rng.shuffle(pending)
+    if scope.chance(0.5):
+        pending.append(scope.computation.root)
+    written: dict[Instruction, None] = {}
+    while pending:
+        missing = [operand for operand in pending[-1].operands if operand not in written]
+        if missing:
+            pending.append(scope.rng.choice(missing))
+        elif pending[-1].operands and pending[-1].opcode.endswith("-done") and scope.chance(0.5):
+            pending.insert(scope.rng.randrange(len(pending)), pending.pop())
+        else:
+            written[pending.pop()] = None
+    scope.computation.instructions[:] = written
+
+
+def _add_control_edges(scope: Scope) -> None:
+    computation, styles = scope.computation, scope.plan.styles
+    ends = [i for i in computation.instructions if "edges-on-plumbing" in styles or i.opcode not in _PLUMBING]
+    for _ in range(scope.rng.randint(1, 1 + len(ends) // 2) if len(ends) > 1 else 0):
+        first = scope.rng.randrange(len(ends) - 1)
+        earlier, later = ends[first], ends[min(first + scope.rng.choice((1, 1, 2, 3, 5)), len(ends) - 1)]
+        if later.opcode != "parameter" and (not earlier.is_root or "used-roots" in styles):
+            computation.add_control_edge(earlier, later)

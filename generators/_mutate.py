@@ -1,0 +1,74 @@
+"""Variations of a real module: generated steps grafted into it, and random edits."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
+
+from hlocheck.generators._edits import random_edit
+from hlocheck.generators._rewrite import called_from, is_chained
+from hlocheck.generators._scope import Block, Draft, Plan, Scope, Step
+from hlocheck.generators._steps import control, data, fusions, in_place
+from hlocheck.hlo import CallGraph, Module, Shape
+
+_STEPS_OF_ANY_SHAPE: tuple[Step, ...] = (
+    data.unary, data.binary, data.reverse, data.copy, data.pack, in_place.update, in_place.update,
+    in_place.custom_call, fusions.fusion, fusions.in_place_fusion, control.loop, control.conditional, control.call,
+)  # fmt: skip
+_GENES_A_GRAFT = 2
+_GRAFTS = 3
+
+
+def mutate(start: Module, plan: Plan, genes: Sequence[int]) -> Module:
+    """A changed copy of `start`. Genes of 0 change nothing."""
+    module = start.clone()
+    for first in range(0, min(len(genes), _GRAFTS * _GENES_A_GRAFT), _GENES_A_GRAFT):
+        gene, *inner = genes[first : first + _GENES_A_GRAFT]
+        if gene:
+            rng = Random(gene)
+            if rng.random() < 0.6:
+                _graft(module, plan, rng, [gene, *inner])
+            for _ in range(rng.randint(1, 2)):
+                random_edit(module, rng)
+    return module
+
+
+def _is_plain(shape: Shape) -> bool:
+    is_signed = bool(re.fullmatch(r"s(8|16|32|64)|b?f16|f32|f64", shape.element_type))
+    return is_signed and bool(shape.dimensions) and shape.element_count > 0 and not shape.dynamic_dimensions
+
+
+def _graft(module: Module, plan: Plan, rng: Random, genes: Sequence[int]) -> None:
+    """Put steps before some instruction, and give it one of their results."""
+    graph = CallGraph(module)
+    slots = [
+        (user, number)
+        for user in module.instructions()
+        for number, operand in enumerate(user.operands)
+        if graph.is_control_flow(user.parent) and _is_plain(operand.shape) and not is_chained(operand)
+    ]
+    if not slots:
+        return
+    user, number = rng.choice(slots)
+    computation, operand = user.parent, user.operands[number]
+    weights = range(1, len(_STEPS_OF_ANY_SHAPE) + 1)
+    plan = replace(plan, shape=operand.shape, steps=_STEPS_OF_ANY_SHAPE, cumulative_weights=weights)
+    taken = {instruction.name for instruction in module.instructions()} | {
+        c.name for c in module.computations
+    }
+    scope = Scope(Draft(plan, taken=taken), computation, rng)
+
+    place = computation.instructions.index(user)
+    later = computation.instructions[place:]
+    del computation.instructions[place:]
+    for earlier in computation.instructions:
+        if earlier.shape == operand.shape and not is_chained(earlier):
+            scope.offer(earlier, 3 if earlier is operand else 1)
+    scope.run(Block(genes))
+    fresh = scope.choose(source for source in scope.sources(operand.shape) if source.is_computed)
+    computation.set_operand(user, number, scope.take(fresh) if fresh else operand)
+    computation.instructions += later
+
+    place = module.computations.index(computation)
+    reached = set(called_from(computation))
+    module.computations[place:place] = [made for made in scope.draft.computations if made in reached]

@@ -1,0 +1,178 @@
+"""Fusions: plain, in place, multi-output, nested and of every kind."""
+
+from hlocheck.generators._finish import seal
+from hlocheck.generators._scope import Scope
+from hlocheck.generators._shapes import INDEX, halved, reshaped
+from hlocheck.generators._steps import data, in_place
+from hlocheck.hlo import Instruction
+
+_MAX_NESTING = 2
+
+
+class _Fusion:
+    """A fused computation under construction, which takes its parameters from the scope around it."""
+
+    def __init__(self, outer: Scope, level: int) -> None:
+        self.outer = outer
+        self.inner = outer.inner("fused")
+        self.level = level
+        self._operands: dict[Instruction, Instruction] = {}
+
+    def capture(self, operand: Instruction, *, offered: bool = True) -> Instruction:
+        parameter = self.inner.parameter(operand.shape, offered=offered)
+        self._operands[parameter] = operand
+        return parameter
+
+    def capture_inputs(self, *counts: int) -> None:
+        outer = self.outer
+        for _ in range(outer.rng.choice(counts)):
+            taken = list(self._operands.values())
+            if outer.styled("fused-tuples", 0.6):
+                self.capture(outer.some_tuple())
+            elif outer.styled("repeated-operands", 0.7) and taken:
+                self.capture(outer.rng.choice(taken))
+            elif source := outer.choose(outer.arrays, avoid=taken):
+                self.capture(outer.take(source))
+        if outer.chance(0.2):
+            self.capture(outer.index())
+
+    def may_nest(self) -> bool:
+        return self.inner.styled("nested-fusions", 0.4) and self.level < _MAX_NESTING
+
+    def compute(self, *counts: int) -> Instruction:
+        """Some steps, and the array that the last one gives, which is no update."""
+        inner = self.inner
+        for _ in range(inner.rng.choice(counts)):
+            if self.may_nest():
+                _plain(inner, self.level + 1)
+            elif inner.styled("fused-updates", 0.5):
+                inner.offer(self.slice_and_update(inner.array(), aligned=inner.chance(0.7)), 2)
+            else:
+                inner.rng.choice((data.unary, data.unary, data.binary, data.reverse, data.bitcast))(inner)
+        if inner.styled("fused-updates", 0.3):
+            return self._twice_updated()
+        return inner.rng.choice((data.unary, data.binary, data.binary, data.reverse))(inner)
+
+    def _twice_updated(self) -> Instruction:
+        inner = self.inner
+        once = self.slice_and_update(inner.array(), aligned=True)
+        return in_place.update_slice(inner, once, inner.pick(halved(once.shape)))
+
+    def slice_and_update(self, target: Instruction, *, aligned: bool) -> Instruction:
+        """Read a window of `target` and write it back: in the same place, or with one start changed."""
+        inner, half = self.inner, halved(target.shape)
+        read_at = [inner.index() for _ in half.dimensions]
+        piece = inner.add("dynamic-slice", half, [target, *read_at], (), **data.slice_sizes(half))
+        if inner.chance(0.7):
+            piece = inner.add("negate", half, [piece])
+        write_at = list(read_at)
+        if not aligned:
+            moved = -1 if inner.chance(0.7) else 0
+            write_at[moved] = inner.constant(INDEX, 0 if read_at[moved].literal == "1" else 1)
+        return inner.add("dynamic-update-slice", target.shape, [target, piece, *write_at])
+
+    def target(self) -> Instruction:
+        """An array that only its update reads, as XLA expects of a fusion that works in place."""
+        outer, inner = self.outer, self.inner
+        repeats = outer.styled("repeated-operands", 0.5)
+        operand = outer.array(avoid=() if repeats else list(self._operands.values()))
+        offered = outer.styled("self-reading-fusions", 0.5)
+        if outer.styled("fused-tuples", 0.5):
+            number = outer.rng.randrange(2)
+            members = [outer.array(avoid=[operand])]
+            members.insert(number, operand)
+            return inner.element(self.capture(outer.tuple(members), offered=offered), number)
+        return self.capture(operand, offered=offered)
+
+    def updated(self, target: Instruction) -> Instruction:
+        inner = self.inner
+        if inner.chance(0.1):
+            target = inner.element(inner.tuple([target]), 0)
+        for _ in range(inner.rng.choice((0, 0, 0, 0, 0, 1, 1, 2))):
+            target = inner.add(
+                "bitcast", reshaped(target.shape) if inner.chance(0.6) else target.shape, [target]
+            )
+        if self.may_nest():
+            nested = _Fusion(inner, self.level + 1)
+            made = nested.close(nested.updated(nested.capture(target, offered=False)))
+            return self.updated(made) if inner.chance(0.3) else made
+        if inner.chance(0.15):
+            return in_place.scatter_into(inner, [target])
+        if inner.chance(0.4):
+            return self.slice_and_update(target, aligned=not inner.styled("self-reading-fusions", 0.7))
+        return in_place.update_slice(inner, target)
+
+    def close(self, root: Instruction, kind: str = "kLoop", *, annotated: bool = False) -> Instruction:
+        """Define the fusion. XLA allows nothing in it that the root does not need, parameters included."""
+        computation = seal(self.inner, root)
+        for instruction in reversed(list(computation.instructions)):
+            if not instruction.users and instruction is not root:
+                computation.remove(instruction)
+        for number, parameter in enumerate(computation.parameters):
+            parameter.number = number
+        operands = [self._operands[parameter] for parameter in computation.parameters]
+        aliasing = in_place.operand_aliasing(self.outer, root.shape, operands) if annotated else {}
+        return self.outer.define("fusion", root.shape, operands, (computation,), kind=kind, **aliasing)
+
+
+def fusion(scope: Scope) -> Instruction:
+    return _plain(scope, 0)
+
+
+def _plain(scope: Scope, level: int) -> Instruction:
+    fused = _Fusion(scope, level)
+    fused.capture_inputs(1, 1, 2, 2, 3)
+    inner = fused.inner
+    outputs = [
+        inner.array()
+        if inner.styled("fused-identities", 0.5) and inner.results == []
+        else fused.compute(0, 0, 1, 1, 2)
+        for _ in range(2 if inner.styled("multi-output", 0.6) else 1)
+    ]
+    root = inner.tuple(outputs) if len(outputs) > 1 or inner.chance(0.05) else outputs[0]
+    return fused.close(root, scope.rng.choice(("kLoop",) * 8 + ("kInput", "kCustom")))
+
+
+def in_place_fusion(scope: Scope) -> Instruction:
+    fused = _Fusion(scope, 0)
+    inner, target = fused.inner, fused.target()
+    fused.capture_inputs(0, 1, 1)
+    if inner.styled("multi-output", 0.2):
+        second = fused.target()
+        targets = [target, second if second.shape == target.shape else inner.constant(target.shape, 0)]
+        return fused.close(in_place.scatter_into(inner, targets))
+    if not inner.styled("multi-output", 0.7):
+        return fused.close(fused.updated(target), "kLoop" if inner.chance(0.9) else "kInput")
+    second = fused.target() if inner.chance(0.4) else None
+    outputs = [fused.updated(second) if second else inner.rng.choice((data.unary, data.reverse))(inner)]
+    outputs.insert(inner.rng.randrange(2), fused.updated(target))
+    if inner.styled("nested-tuples", 0.5):
+        outputs[0] = inner.tuple([outputs[0]])
+    return fused.close(inner.tuple(outputs))
+
+
+def annotated_fusion(scope: Scope) -> None:
+    """An elementwise fusion that is in place because it says so."""
+    fused = _Fusion(scope, 0)
+    fused.capture_inputs(1, 2)
+    fused.close(data.binary(fused.inner), scope.rng.choice(("kLoop", "kCustom")), annotated=True)
+
+
+def output_fusion(scope: Scope) -> None:
+    """A product and, mostly, an addend that it can be accumulated into."""
+    fused = _Fusion(scope, 0)
+    inner, factor = fused.inner, fused.capture(data.matrix(scope))
+    terms = [data.product(inner, factor, scope.rng.choice(("dot", "dot", "convolution")))]
+    if inner.chance(0.1):
+        terms = [data.unary(inner)] if factor.shape == scope.plan.shape else [factor]
+    operand = scope.add("negate", factor.shape, [scope.pick(factor.shape)])
+    addend = fused.capture(operand) if inner.chance(0.85) else factor
+    if inner.chance(0.2):
+        addend = (
+            data.product(inner, addend, "dot")
+            if inner.chance(0.5)
+            else inner.add("negate", addend.shape, [addend])
+        )
+    terms.insert(inner.rng.randrange(2), addend)
+    root = inner.add("add" if inner.chance(0.85) else "subtract", factor.shape, terms)
+    fused.close(root, "kOutput" if inner.chance(0.9) else "kCustom")

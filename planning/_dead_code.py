@@ -27,12 +27,11 @@ def drop_dead_copiers(module: Module) -> None:
         effects = {i for i in computation.instructions if _has_effect(i) or effectful.intersection(i.callees)}
         if effects:
             effectful.add(computation)
-        if computation not in plannable:
-            continue
         copiers = {
             i for i in computation.instructions if i.opcode == "copy" or copying.intersection(i.callees)
         }
-        doomed = _with_users(computation, copiers - _observed(computation, effects)) if copiers else []
+        is_open = copiers and computation in plannable
+        doomed = _with_users(computation, copiers - _observed(computation, effects)) if is_open else []
         for instruction in reversed(doomed):
             computation.remove(instruction)
             orphans.update(instruction.callees)

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from hlocheck.hlo import Computation, Index, Instruction, Module, Position
+from hlocheck.hlo._opcodes import BINARY, UNARY
 from hlocheck.planning._pipelines import Pipelines
 from hlocheck.planning._rewriter import Rewriter
 from hlocheck.planning._survey import Survey
 
+_ARITHMETIC = UNARY | BINARY
 _NEVER_IN_PLACE = frozenset({"conditional", "call", "copy", "tuple", "get-tuple-element", "bitcast"})
 
 
@@ -77,10 +79,7 @@ class Placement:
 
     def updated_operands(self, instruction: Instruction) -> Iterable[tuple[int, list[Index]]]:
         """By slot, the leaves that the facts put in one buffer with something that the instruction writes."""
-        writers = [instruction]
-        if instruction.opcode == "async-start":
-            writers += instruction.callees[0].instructions
-        written = set(map(self.survey.buffer_of, self.survey.defined_by(writers)))
+        written = set(map(self.survey.buffer_of, self._written_by(instruction)))
         if all(len(self.survey.members(buffer)) == 1 for buffer in written):
             return
         for slot, operand in enumerate(instruction.operands):
@@ -108,7 +107,17 @@ class Placement:
             return [(0, self.changing_state(instruction))]
         if not instruction.operands or instruction.opcode in _NEVER_IN_PLACE:
             return ()
+        # Arithmetic meets its operand only round a loop or an alias, and a copy in async code could never go.
+        if instruction.opcode in _ARITHMETIC and not self.survey.is_compared(str(Position(instruction))):
+            return ()
         return self.updated_operands(instruction)
+
+    def _written_by(self, instruction: Instruction) -> set[str]:
+        if instruction.opcode != "async-start":
+            return set(self.survey.defined_by([instruction]))
+        wrapped = instruction.callees[0]
+        returned = self.survey.held_by([wrapped.root]) - self.survey.held_by(instruction.operands)
+        return returned.union(self.survey.defined_by([instruction, *wrapped.instructions]))
 
     def _donated(self) -> list[_Carried]:
         entry = self.module.entry

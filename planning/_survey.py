@@ -40,14 +40,20 @@ class Survey:
         """The array values that these instructions define."""
         return [name for name in array_names(instructions) if name in self.facts.values]
 
+    def held_by(self, instructions: Iterable[Instruction]) -> set[str]:
+        """The array values at these instructions."""
+        return {value for name in array_names(instructions) for value in self._values_at.get(name, ())}
+
+    def is_compared(self, value: str) -> bool:
+        return self._numbers.get(value, len(self._rows)) < len(self._rows)
+
     def bit(self, value: str) -> int:
         """The value's place in a row."""
         return 1 << self._numbers.setdefault(value, len(self._numbers))
 
     def row(self, value: str) -> int:
         """The values that interfere with this one. One that was not compared interferes with all."""
-        number = self._numbers.get(value, len(self._rows))
-        return self._rows[number] | self._uncompared if number < len(self._rows) else -1
+        return self._rows[self._numbers[value]] | self._uncompared if self.is_compared(value) else -1
 
     def read_only_values(self) -> set[str]:
         """The arrays of constants, and of the entry's parameters unless they are donated."""

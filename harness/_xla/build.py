@@ -22,7 +22,7 @@ from hlocheck._xla.wheel import LIBRARIES, find_wheel
 
 _HERE = Path(__file__).parent
 _SOURCES = (_HERE / "answers.cc", _HERE / "supervisor.cc")
-# The definitions are those that the wheel was built with. Without NDEBUG, Abseil's containers have another layout.
+# The definitions must be those that the wheel was built with, or classes would have another layout.
 _FLAGS = ("-O1", "-w", "-std=c++17", "-DNDEBUG", "-D_GLIBCXX_USE_CXX11_ABI=1", "-DEIGEN_MAX_ALIGN_BYTES=64")
 _INCLUDES = ("include", "include/external/highwayhash", "include/external/farmhash_archive/src")
 _QUOTED_INCLUDE = re.compile(rb'^\s*#\s*include\s*"([^"\0]+)"', re.MULTILINE)
@@ -136,7 +136,7 @@ def _find_compiler() -> list[str]:
 
 
 def _with_local_includes(source: Path) -> list[bytes]:
-    """The text of a file and of what it includes from beside it, so that a change to any means a new build."""
+    """The text of a file and of what it includes from beside it: a change to any means a new build."""
     texts: dict[Path, bytes] = {}
     pending = [source]
     while pending:
@@ -156,7 +156,7 @@ def _report_replacements(source: Path, compiled: Path, executable: Path) -> None
     replaced = sorted(_functions(compiled) & _functions(executable, "--dynamic"))
     if not replaced:
         raise hlo.HloError(
-            f"{source} defines none of the functions that the wheel's XLA exports, so it would change nothing\n"
+            f"{source} defines no function that the wheel's XLA exports, so it would change nothing\n"
             "give the namespace, class and parameter types exactly as XLA's header does"
         )
     names = list(dict.fromkeys(name.partition("(")[0] for name in replaced))
@@ -169,8 +169,10 @@ def _functions(binary: Path, *flags: str) -> set[str]:
     return set(re.findall(r"^\w+ T (.+)$", listing, re.MULTILINE))
 
 
-def _run(command: Iterable[str | Path], purpose: str) -> str:
-    done = subprocess.run(list(command), stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+def _run(command: Iterable[object], purpose: str) -> str:
+    done = subprocess.run(
+        list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+    )
     if done.returncode:
         lines = done.stderr.splitlines()
         first = next((number for number, line in enumerate(lines) if "error" in line), 0)

@@ -11,7 +11,7 @@ from hlocheck._adapters.process import require_xla_dialect
 from hlocheck._xla import build
 from hlocheck._xla.failures import raise_if_failed
 
-# The adapter limits CPU time itself. The clock on the wall only guards against one that is stuck, not spinning.
+# The adapter limits CPU time itself. The wall clock only guards against one that is blocked.
 _WALL_SECONDS_PER_CPU_SECOND = 10
 _STARTUP_SECONDS = 30
 
@@ -35,6 +35,9 @@ class XlaAnalysis:
         return outgoing.restore(hlo.Facts(module.name, values, answer.get("buffers"), interference))
 
     def insert_copies(self, module: hlo.Module) -> hlo.Module:
+        """XLA's CopyInsertion, as it runs before scheduling. The result has no schedule."""
+        if not hlo.CallGraph(module).is_flat:
+            module = hlo.flatten(module)
         return hlo.parse(self._ask(module, Outgoing(module), "copies", "copy insertion")["hlo"])
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Turns the adapter's account of a failure into an exception whose first line names the cause, not the module."""
+"""Turns the adapter's account of a failure into an exception. Its first line does not quote the module."""
 
 import re
 import signal
@@ -13,6 +13,8 @@ _TELLING_FRAME = re.compile(
     r"xla::(?:\w*(?:Analysis|Ordering|Insertion|Remover|Simplifier|DCE|Graph|AliasInfo|Map|Verifier))::~?\w+"
 )
 _CONDITION = re.compile(r"(?:Check failed:|RET_CHECK failure \(.*?\)) (.*?)(?= \(.* vs\. | \w+: |$)")
+_SYNTAX_ERROR = "Syntax error when trying to parse the text as a HloModule:\n"
+_SPINS = "does not finish in its CPU time"
 _SHOWN_FRAMES = 8
 
 
@@ -22,9 +24,8 @@ def raise_if_failed(answer: Mapping[str, Any], stage: str) -> None:
     if "error" in answer:
         raise Crashed(f"XLA's {stage} returns an error: {_gist(answer['error'])}\n{answer['error'][:1000]}")
     if "invalid" in answer:
-        raise Crashed(
-            f"XLA's copy insertion returns an invalid module: {_gist(answer['invalid'])}\n{answer['invalid'][:1000]}"
-        )
+        reason = answer["invalid"].removeprefix(_SYNTAX_ERROR)[:1000]
+        raise Crashed(f"XLA's {stage} returns an invalid module: {_gist(reason)}\n{reason}")
     if "poisoned" in answer:
         raise _death(answer["poisoned"], answer["plain"])
 
@@ -32,20 +33,22 @@ def raise_if_failed(answer: Mapping[str, Any], stage: str) -> None:
 def _death(poisoned: Mapping[str, Any], plain: Mapping[str, Any] | None) -> Exception:
     if poisoned["stage"] == "loading":
         return hlo.Unsupported(f"XLA's parser or verifier {_what_happens(poisoned)}")
+    spins = plain is not None and plain["signal"] == signal.SIGPROF
     headline = f"XLA's {poisoned['stage']} {_what_happens(poisoned)}"
     details = [poisoned["check"]] if poisoned["check"] else []
     if plain is None or _what_happens(plain) != _what_happens(poisoned):
         outcome = "happens to survive" if plain is None else _what_happens(plain)
-        details.append(f"That is with freed memory poisoned. Without, it {outcome}.")
+        details.append(f"With freed memory poisoned it {_what_happens(poisoned)}; without, it {outcome}.")
     frames = [frame.partition("(")[0] for frame in poisoned["stack"] if frame.startswith("xla::")]
     details += [f"  in {frame}" for frame in frames[:_SHOWN_FRAMES]]
-    kind = TimedOut if (plain or poisoned)["signal"] == signal.SIGPROF else Crashed
-    return kind("\n".join([headline, *details]))
+    if spins:
+        return TimedOut("\n".join([f"XLA's {poisoned['stage']} {_SPINS}", *details]))
+    return Crashed("\n".join([headline, *details]))
 
 
 def _what_happens(failure: Mapping[str, Any]) -> str:
     if failure["signal"] == signal.SIGPROF:
-        return "does not finish in its CPU time"
+        return _SPINS
     frames = (match[0] for frame in failure["stack"] if (match := _TELLING_FRAME.match(frame)))
     place = next((f" in {frame.removeprefix('xla::')}" for frame in frames), "")
     if failure["check"]:
@@ -61,4 +64,5 @@ def _gist(message: str) -> str:
     if condition := _CONDITION.search(line):
         return condition[1][:100]
     line = re.sub(r"^(?:was parsing \S* error: |Error: |during context \[.*?\]: )+", "", line)
+    line = re.sub(r"'[^']*' ", "", line)
     return re.split(r"[:;%({\[]|\w+\[|\d", line)[0].strip()[:100]

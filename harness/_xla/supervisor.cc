@@ -20,11 +20,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <string>
+#include <utility>
 
 #include "absl/log/log_entry.h"
 #include "absl/log/log_sink.h"
@@ -36,6 +38,8 @@ namespace {
 
 constexpr int kMaxFrames = 64;
 constexpr int kPoison = 0xa5;
+constexpr size_t kQuarantinedBlocks = 1 << 14;
+constexpr size_t kLargestQuarantinedBlock = 4096;
 
 // In memory that the supervisor shares with its worker, so that it is there after the worker's death.
 struct Record {
@@ -51,6 +55,16 @@ struct Record {
 Record* record;
 FILE* answers;
 bool poisons_freed_memory = false;
+
+// Poisons a freed block and holds it back, so that nothing new moves in. Returns a block to free in its place.
+void* Quarantine(void* memory) {
+  static void* held[kQuarantinedBlocks];
+  static std::atomic<size_t> next{0};
+  size_t size = malloc_usable_size(memory);
+  if (size > kLargestQuarantinedBlock) return memory;
+  memset(memory, kPoison, size);
+  return std::exchange(held[next++ % kQuarantinedBlocks], memory);
+}
 
 void Print(const std::string& line) {
   fputs((line + "\n").c_str(), answers);
@@ -170,11 +184,7 @@ std::string Quote(std::string_view text) {
 }  // namespace hlocheck
 
 void operator delete(void* memory) noexcept {
-  if (hlocheck::poisons_freed_memory && memory) {
-    memset(memory, hlocheck::kPoison, malloc_usable_size(memory));
-    asm volatile("" : : "r"(memory) : "memory");  // Or the compiler drops the stores as dead.
-  }
-  free(memory);
+  free(hlocheck::poisons_freed_memory && memory ? hlocheck::Quarantine(memory) : memory);
 }
 
 void operator delete(void* memory, size_t) noexcept { operator delete(memory); }

@@ -8,7 +8,7 @@ from hlocheck import hlo
 
 VERSION = "2.21.0"
 LIBRARIES = ("libtensorflow_cc.so.2", "libtensorflow_framework.so.2")
-_FIX = f"install it with `pip install 'hlocheck[xla]'`, or alone with `pip install --no-deps tensorflow-cpu=={VERSION}`"
+_FIX = f"run `pip install --no-deps tensorflow-cpu=={VERSION}`, or `pip install 'hlocheck[xla]'`"
 
 
 def find_wheel() -> Path:

@@ -1,0 +1,26 @@
+"""Finds bugs in compiler buffer analyses. docs/api.md lists what is public."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hlocheck._properties.checker import check
+    from hlocheck._properties.outcome import Failure, Outcome
+    from hlocheck._pytest.suite import suite
+
+__all__ = ["Failure", "Outcome", "check", "suite"]
+
+_HOMES = {
+    "Failure": "_properties.outcome",
+    "Outcome": "_properties.outcome",
+    "check": "_properties.checker",
+    "suite": "_pytest.suite",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, because every pytest run and `hlocheck analyze` import this package."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hlocheck' has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(f"hlocheck.{_HOMES[name]}"), name)

@@ -37,7 +37,12 @@ def parse_aliases(text: str) -> list[Alias]:
     if not re.fullmatch(r"\{(?:@(?:,@)*)?\}", "".join(_ALIAS.sub("@", text).split())) or "@" in text:
         raise InvalidModule("cannot read this list of aliases\nwrite it as { {0}: (1, {}), {1}: (0, {2}) }")
     return [
-        Alias(_index(output), int(number or bare), _index(index), "must-alias" if kind == "must-alias" else "may-alias")
+        Alias(
+            _index(output),
+            int(number or bare),
+            _index(index),
+            "must-alias" if kind == "must-alias" else "may-alias",
+        )
         for output, number, index, kind, bare in _ALIAS.findall(text)
     ]
 
@@ -70,10 +75,12 @@ class AliasConfig:
 
     def aliased_output(self, parameter_number: int, parameter_index: Index = ()) -> Alias | None:
         wanted = (parameter_number, parameter_index)
-        return next((a for a in self._by_output.values() if (a.parameter_number, a.parameter_index) == wanted), None)
+        return next(
+            (a for a in self._by_output.values() if (a.parameter_number, a.parameter_index) == wanted), None
+        )
 
-    def verify(self, module: Module) -> None:
-        """Raise `InvalidModule` unless each alias is in bounds, joins equal sizes and has its own parameter."""
+    def verify(self, module: Module, *, sizes: bool = True) -> None:
+        """Raise `InvalidModule` unless each alias is in bounds, has its own parameter and joins equal `sizes`."""
         root, parameters = module.entry.root, module.entry.parameters
         donated: set[tuple[int, Index]] = set()
         for output_index, number, parameter_index, _ in self:
@@ -84,8 +91,10 @@ class AliasConfig:
             if not 0 <= number < len(parameters) or parameter_index not in parameters[number].shape.subshapes:
                 raise InvalidModule(f"{output} is aliased with {parameter}, which does not exist")
             written, given = root.shape.at(output_index), parameters[number].shape.at(parameter_index)
-            if written.byte_size != given.byte_size or len(written.elements) != len(given.elements):
-                raise InvalidModule(f"{output} ({written}) and its alias, {parameter} ({given}), differ in size")
+            if (sizes and written.byte_size != given.byte_size) or written.is_tuple != given.is_tuple:
+                raise InvalidModule(
+                    f"{output} ({written}) and its alias, {parameter} ({given}), differ in size"
+                )
             if (number, parameter_index) in donated:
                 raise InvalidModule(f"{parameter} is aliased twice")
             donated.add((number, parameter_index))

@@ -35,7 +35,9 @@ class Builder:
         **attributes: str,
     ) -> Instruction:
         """Append an instruction, with control edges from those in `after`."""
-        instruction = Instruction(self._names.fresh(name or opcode), opcode, shape, operands, attributes, tuple(callees))
+        instruction = Instruction(
+            self._names.fresh(name or opcode), opcode, shape, operands, attributes, tuple(callees)
+        )
         for earlier in after:
             self._computation.add_control_edge(earlier, instruction)
         return self._computation.add(instruction)
@@ -71,4 +73,6 @@ class Builder:
     ) -> Module:
         """End this computation as the entry of a module. `verify` checks the result."""
         entry = self.finish(root)
-        return Module(name, self._finished, entry, is_scheduled=is_scheduled, alias_config=AliasConfig(aliases))
+        return Module(
+            name, self._finished, entry, is_scheduled=is_scheduled, alias_config=AliasConfig(aliases)
+        )

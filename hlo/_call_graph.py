@@ -1,5 +1,7 @@
 """Who calls whom."""
 
+from functools import cached_property
+
 from hlocheck.hlo._ir import Computation, Instruction, Module
 
 CONTROL_FLOW = frozenset({"while", "conditional", "call"})
@@ -61,20 +63,20 @@ class CallGraph:
 
     def dominates(self, outer: Computation, inner: Computation) -> bool:
         """Whether every chain of calls to `inner` passes through `outer`. A computation dominates itself."""
-        pending, seen = [inner], {inner}
-        while pending:
-            computation = pending.pop()
-            if computation is outer:
-                continue
-            if not self._callers[computation]:
-                return False
-            unseen = {caller.parent for caller in self._callers[computation]} - seen
-            seen |= unseen
-            pending += unseen
-        return True
+        return outer in self._dominators[inner]
 
     def is_nested_in(self, instruction: Instruction, computation: Computation) -> bool:
-        return self.dominates(computation, instruction.parent)
+        return computation in self._dominators[instruction.parent]
+
+    @cached_property
+    def _dominators(self) -> dict[Computation, set[Computation]]:
+        found: dict[Computation, set[Computation]] = {}
+        for computation in reversed(self.module.computations):
+            of_callers = [
+                found[parent] for parent in {caller.parent for caller in self._callers[computation]}
+            ]
+            found[computation] = {computation, *(set.intersection(*of_callers) if of_callers else ())}
+        return found
 
 
 def needs_own_callees(caller: Instruction) -> bool:

@@ -61,13 +61,17 @@ def remove_copy(copy: Instruction) -> Change:
     old_root = copy if copy.is_root else None
     computation.replace_uses(copy, operand)
     computation.remove(copy)
-    return Change(f"remove the copy {copy.name}", computation, removed=(copy,), rewired=rewired, old_root=old_root)
+    return Change(
+        f"remove the copy {copy.name}", computation, removed=(copy,), rewired=rewired, old_root=old_root
+    )
 
 
 def add_instruction(computation: Computation, instruction: Instruction, place: int | None = None) -> Change:
     """Add, at `place` in the written order or last, an instruction that is no parameter and calls nothing."""
     _require_local(instruction)
-    _require_written_before(instruction.operands, computation, len(computation.instructions) if place is None else place)
+    _require_written_before(
+        instruction.operands, computation, len(computation.instructions) if place is None else place
+    )
     computation.add(instruction, place)
     operands = ", ".join(operand.name for operand in instruction.operands)
     description = f"add {instruction.name} = {instruction.opcode}({operands}) to {computation.name}"
@@ -97,4 +101,6 @@ def _require_written_before(operands: list[Instruction], computation: Computatio
 
 def _require_local(instruction: Instruction) -> None:
     if instruction.opcode == "parameter" or instruction.callees:
-        raise InvalidModule(f"adding or deleting {instruction.name} changes the call graph; analyse afresh", instruction)
+        raise InvalidModule(
+            f"adding or deleting {instruction.name} changes the call graph; analyse afresh", instruction
+        )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -95,6 +95,15 @@ class Facts:
     values: Mapping[str, ValueFacts]
     buffers: Sequence[Sequence[str]] | None = None
     interference: Mapping[OrderingName, Interference] = field(default_factory=dict)
+
+    def limited_to(self, request: Request) -> Facts:
+        """Without the orderings and pairs that were not asked for."""
+        interference = {
+            name: answer if request.pairs else replace(answer, rows=None)
+            for name, answer in self.interference.items()
+            if name in request.orderings
+        }
+        return replace(self, interference=interference)
 
     def to_json(self) -> dict[str, Any]:
         values = {name: _offered(value) for name, value in self.values.items()}

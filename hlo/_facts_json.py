@@ -6,7 +6,13 @@ from hlocheck.hlo._errors import HloError
 from hlocheck.hlo._facts import ORDERINGS, Facts, Interference, ValueFacts
 
 _T = TypeVar("_T")
-_KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "a string", bool: "true or false", int: "an integer"}
+_KINDS: dict[type, str] = {
+    dict: "an object",
+    list: "a list",
+    str: "a string",
+    bool: "true or false",
+    int: "an integer",
+}
 
 
 class MalformedFacts(HloError):
@@ -15,7 +21,9 @@ class MalformedFacts(HloError):
 
 def read_facts(data: object) -> Facts:
     facts = _typed(data, dict, "the answer")
-    values = {name: _value(name, value) for name, value in _typed(facts.get("values"), dict, "`values`").items()}
+    values = {
+        name: _value(name, value) for name, value in _typed(facts.get("values"), dict, "`values`").items()
+    }
     buffers = facts.get("buffers")
     if buffers is not None:
         buffers = [_names(buffer, "a buffer") for buffer in _typed(buffers, list, "`buffers`")]
@@ -55,17 +63,23 @@ def _interference(ordering: str, item: object) -> Interference:
     partners = _typed(answer.get("partners"), dict, f"`partners` of {ordering}")
     stated = [_typed(number, int, f"`partners` of {name}") for name, number in partners.items()]
     if sum(stated) != 2 * count:
-        raise MalformedFacts(f"{ordering}: `count` is {count}, but `partners` add up to {sum(stated)}, not twice that")
+        raise MalformedFacts(
+            f"{ordering}: `count` is {count}, but `partners` add up to {sum(stated)}, not twice that"
+        )
     if "pairs" not in answer:
         return Interference(list(partners), stated)
     pairs = _typed(answer["pairs"], list, f"`pairs` of {ordering}")
     try:
         listed = Interference.from_pairs(partners, pairs)
     except (KeyError, TypeError, ValueError) as error:
-        raise MalformedFacts(f"{ordering}: each of `pairs` must be two values that `partners` has ({error})") from error
+        raise MalformedFacts(
+            f"{ordering}: each of `pairs` must be two values that `partners` has ({error})"
+        ) from error
     if len(pairs) != count:
         raise MalformedFacts(f"{ordering}: `count` is {count}, but {len(pairs)} pairs are listed")
     for name, claimed, found in zip(partners, stated, listed.partners, strict=True):
         if claimed != found:
-            raise MalformedFacts(f"{ordering}: `partners` of {name} is {claimed}, but it is in {found} distinct pairs")
+            raise MalformedFacts(
+                f"{ordering}: `partners` of {name} is {claimed}, but it is in {found} distinct pairs"
+            )
     return listed

@@ -18,9 +18,16 @@ def flatten(module: Module) -> Module:
     module = module.clone()
     names = Names.of(module)
     # Reducers and comparators may stay shared, but then only with each other.
-    taken = {callee for caller in module.instructions() if not needs_own_callees(caller) for callee in caller.callees}
+    taken = {
+        callee
+        for caller in module.instructions()
+        if not needs_own_callees(caller)
+        for callee in caller.callees
+    }
     family = {computation: [computation] for computation in module.computations}
-    for original in reversed(module.computations):  # Callers first, so a computation is cloned before it changes.
+    for original in reversed(
+        module.computations
+    ):  # Callers first, so a computation is cloned before it changes.
         for caller in (i for member in family[original] for i in member.instructions if needs_own_callees(i)):
             callees = []
             for callee in caller.callees:
@@ -29,7 +36,9 @@ def flatten(module: Module) -> Module:
                 taken.add(callee)
                 callees.append(family[callee][-1])
             caller.callees = tuple(callees)
-    return module.with_computations((member for members in family.values() for member in members), module.entry)
+    return module.with_computations(
+        (member for members in family.values() for member in members), module.entry
+    )
 
 
 def _renamed_clone(computation: Computation, names: Names) -> Computation:
@@ -49,7 +58,9 @@ def _refuse_if_too_large(module: Module) -> None:
         total += count * len(computation.instructions)
         if total > _limits.FLATTENED_INSTRUCTIONS:
             limit = f"{_limits.FLATTENED_INSTRUCTIONS:,} instructions"
-            raise InvalidModule(f"a copy of {computation.name} for each caller would pass the limit of {limit}")
+            raise InvalidModule(
+                f"a copy of {computation.name} for each caller would pass the limit of {limit}"
+            )
         for caller in filter(needs_own_callees, computation.instructions):
             for callee in caller.callees:
                 copies[callee] += count

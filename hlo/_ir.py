@@ -250,7 +250,9 @@ class Module:
         found = [i for i in self.instructions() if wanted in (i.name, i.path)]
         if len(found) != 1:
             choices = ", ".join(instruction.path for instruction in found[:5])
-            raise HloError(f"{name} could be any of {choices}" if found else f"no instruction is named {name}")
+            raise HloError(
+                f"{name} could be any of {choices}" if found else f"no instruction is named {name}"
+            )
         return found[0]
 
     def with_computations(self, computations: Iterable[Computation], entry: Computation) -> Module:

@@ -74,7 +74,9 @@ class Dataflow(ABC):
         self.call_graph = CallGraph(module)
         for computation in module.computations:
             if self.call_graph.is_embedded(computation) and self.call_graph.runs_on_buffers(computation):
-                raise InvalidModule(f"{computation.name} is both embedded and called; flatten the module first")
+                raise InvalidModule(
+                    f"{computation.name} is both embedded and called; flatten the module first"
+                )
 
     @property
     @abstractmethod
@@ -127,7 +129,9 @@ class Dataflow(ABC):
 
     def is_live_out_of_computation(self, value: Value) -> bool:
         """Whether the value is at the root of the computation that defines it."""
-        return any(position.instruction is value.instruction.parent.root for position in self.positions(value))
+        return any(
+            position.instruction is value.instruction.parent.root for position in self.positions(value)
+        )
 
     def __str__(self) -> str:
         lines = [f"dataflow of {self.module.name}"]
@@ -167,7 +171,9 @@ class Aliases(ABC):
         """Whether that output of the using instruction may overwrite what it uses."""
 
     def buffers_at(self, instruction: Instruction, index: Index = ()) -> list[Buffer]:
-        by_id = {buffer.id: buffer for buffer in map(self.buffer_of, self.dataflow.value_set(instruction, index))}
+        by_id = {
+            buffer.id: buffer for buffer in map(self.buffer_of, self.dataflow.value_set(instruction, index))
+        }
         return [by_id[buffer_id] for buffer_id in sorted(by_id)]
 
     def unique_buffer_at(self, instruction: Instruction, index: Index = ()) -> Buffer:
@@ -192,7 +198,9 @@ class Aliases(ABC):
         if members != sorted(map(sorted, members)):
             raise AssertionError("the buffers or their values are out of order")
         for buffer_id, buffer in enumerate(self.buffers):
-            if buffer.id != buffer_id or any(self.buffer_of(value).id != buffer_id for value in buffer.values):
+            if buffer.id != buffer_id or any(
+                self.buffer_of(value).id != buffer_id for value in buffer.values
+            ):
                 raise AssertionError(f"buffer {buffer_id} is not the buffer of its values")
 
     def __str__(self) -> str:
@@ -235,7 +243,11 @@ class Ordering(ABC):
 
 
 def describe(
-    dataflow: Dataflow, aliases: Aliases | None = None, orderings: Sequence[Ordering] = (), *, pairs: bool = True
+    dataflow: Dataflow,
+    aliases: Aliases | None = None,
+    orderings: Sequence[Ordering] = (),
+    *,
+    pairs: bool = True,
 ) -> Facts:
     """The answers of these objects, as facts."""
     values = {

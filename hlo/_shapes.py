@@ -110,7 +110,9 @@ class Shape:
         return self is other or (
             self.element_type == other.element_type
             and len(self.dimensions) == len(other.dimensions)
-            and all(a == b or UNBOUNDED in (a, b) for a, b in zip(self.dimensions, other.dimensions, strict=True))
+            and all(
+                a == b or UNBOUNDED in (a, b) for a, b in zip(self.dimensions, other.dimensions, strict=True)
+            )
             and len(self.elements) == len(other.elements)
             and all(map(Shape.is_compatible, self.elements, other.elements))
         )

@@ -31,7 +31,9 @@ def _verify_wiring(computation: Computation, earlier_computations: set[Computati
             if earlier.get(needed.name) is not needed:
                 raise InvalidModule(f"{needed.name} is not written before {instruction}", instruction)
         if not earlier_computations.issuperset(instruction.callees):
-            raise InvalidModule(f"{instruction} calls a computation that is not listed before its own", instruction)
+            raise InvalidModule(
+                f"{instruction} calls a computation that is not listed before its own", instruction
+            )
         if earlier.setdefault(instruction.name, instruction) is not instruction:
             raise InvalidModule(f"two instructions are named {instruction}", instruction)
     if earlier.get(computation.root.name) is not computation.root:
@@ -43,18 +45,25 @@ def verify_meaning(module: Module) -> None:
     for computation in module.computations:
         for number, parameter in enumerate(computation.parameters):
             if parameter.number != number:
-                fault = f"has two parameters {parameter.number}" if parameter.number < number else f"lacks parameter {number}"
+                fault = (
+                    f"has two parameters {parameter.number}"
+                    if parameter.number < number
+                    else f"lacks parameter {number}"
+                )
                 raise InvalidModule(f"{computation.name} {fault}", parameter)
         for instruction in computation.instructions:
             opcode, given = instruction.opcode, len(instruction.operands)
             if OPERAND_COUNTS.get(opcode, given) != given:
                 wanted = OPERAND_COUNTS[opcode]
-                raise InvalidModule(f"{opcode} takes {wanted} operand{'s' * (wanted != 1)}, not {given}", instruction)
+                raise InvalidModule(
+                    f"{opcode} takes {wanted} operand{'s' * (wanted != 1)}, not {given}", instruction
+                )
             if rule := _RULES.get(opcode):
                 rule(instruction)
             if instruction.callees and module.entry in instruction.callees:
                 raise InvalidModule(f"the entry, {module.entry.name}, cannot be called", instruction)
-    module.alias_config.verify(module)
+    # XLA accepts aliases of unequal sizes until layouts are assigned, and its own tests have them.
+    module.alias_config.verify(module, sizes=False)
 
 
 def _require(holds: object, cause: str, instruction: Instruction) -> None:
@@ -64,7 +73,9 @@ def _require(holds: object, cause: str, instruction: Instruction) -> None:
 
 def _fits(instruction: Instruction, what: str, shape: Shape, other: str, other_shape: Shape) -> None:
     if shape is not other_shape and not _is_like(shape, other_shape):
-        raise InvalidModule(f"the shapes differ: {what} is {shape}, but {other} is {other_shape}", instruction)
+        raise InvalidModule(
+            f"the shapes differ: {what} is {shape}, but {other} is {other_shape}", instruction
+        )
 
 
 def _is_like(a: Shape, b: Shape) -> bool:
@@ -73,7 +84,9 @@ def _is_like(a: Shape, b: Shape) -> bool:
         return True
     if a.is_tuple and b.is_tuple:
         return len(a.elements) == len(b.elements) and all(map(_is_like, a.elements, b.elements))
-    return a.dimensions == b.dimensions and all(shape.element_type.startswith(("f", "bf")) for shape in (a, b))
+    return a.dimensions == b.dimensions and all(
+        shape.element_type.startswith(("f", "bf")) for shape in (a, b)
+    )
 
 
 def _part(instruction: Instruction, owner: Instruction, index: Index) -> Shape:
@@ -88,7 +101,13 @@ def _carries(instruction: Instruction, index: Index, number: int, operand_index:
     _require(number < len(instruction.operands), f"{instruction.opcode} lacks operand {number}", instruction)
     operand = instruction.operands[number]
     what, other = instruction.name + format_index(index), operand.name + format_index(operand_index)
-    _fits(instruction, what, _part(instruction, instruction, index), other, _part(instruction, operand, operand_index))
+    _fits(
+        instruction,
+        what,
+        _part(instruction, instruction, index),
+        other,
+        _part(instruction, operand, operand_index),
+    )
 
 
 def _callees(caller: Instruction, count: int, spelling: str) -> None:
@@ -118,7 +137,9 @@ def _get_tuple_element(element: Instruction) -> None:
 
 
 def _tuple(built: Instruction) -> None:
-    _fits(built, built.name, built.shape, "its operands' tuple", Shape.tuple_of(o.shape for o in built.operands))
+    _fits(
+        built, built.name, built.shape, "its operands' tuple", Shape.tuple_of(o.shape for o in built.operands)
+    )
 
 
 def _while(loop: Instruction) -> None:
@@ -154,7 +175,9 @@ def _operand_aliases(instruction: Instruction) -> None:
     try:
         for output_index, number, operand_index, _ in instruction.operand_aliases:
             _part(instruction, instruction, output_index)
-            _require(number < len(instruction.operands), f"there is no operand {number} to alias", instruction)
+            _require(
+                number < len(instruction.operands), f"there is no operand {number} to alias", instruction
+            )
             _part(instruction, instruction.operands[number], operand_index)
     except InvalidModule as error:
         raise InvalidModule(str(error), instruction, "output_to_operand_aliasing") from None
@@ -163,7 +186,13 @@ def _operand_aliases(instruction: Instruction) -> None:
 def _async_start(start: Instruction) -> None:
     _callees(start, 1, "calls=")
     _passes(start, start.operands, start.callees[0])
-    _fits(start, "element 0", _part(start, start, (0,)), "the operands' tuple", Shape.tuple_of(o.shape for o in start.operands))
+    _fits(
+        start,
+        "element 0",
+        _part(start, start, (0,)),
+        "the operands' tuple",
+        Shape.tuple_of(o.shape for o in start.operands),
+    )
     _returns(start, start.callees[0], (1,))
     _operand_aliases(start)
 
@@ -207,6 +236,11 @@ def _bitcast(bitcast: Instruction) -> None:
     _require(same_parts, "a bitcast cannot add or remove tuples", bitcast)
 
 
+def _recv_done(done: Instruction) -> None:
+    same_parts = _part(done, done, (0,)).indices == _part(done, done.operands[0], (0,)).indices
+    _require(same_parts, "recv-done must return what its recv receives", done)
+
+
 def _has_array_result(instruction: Instruction) -> None:
     if instruction.shape.is_tuple:
         _on_arrays(instruction)
@@ -225,14 +259,16 @@ _RULES: dict[str, Callable[[Instruction], None]] = {
     "all-reduce-start": lambda start: _updates_each(start, len(start.operands)),
     "async-start": _async_start,
     "bitcast": _bitcast,
-    "collective-permute": lambda permute: _carries(permute, (), 1) if "slice_sizes" in permute.attributes else None,
+    "collective-permute": lambda permute: (
+        _carries(permute, (), 1) if "slice_sizes" in permute.attributes else None
+    ),
     "conditional": _conditional,
     "copy-done": lambda done: _carries(done, (), 0, (0,)),
     "copy-start": lambda start: _carries(start, (1,), 0),
     "custom-call": _operand_aliases,
     "get-tuple-element": _get_tuple_element,
     "ragged-all-to-all": lambda exchange: _carries(exchange, (), 1),
-    "recv-done": lambda done: _carries(done, (0,), 0, (0,)),
+    "recv-done": _recv_done,
     "scatter": lambda scatter: _updates_each(scatter, len(scatter.operands) // 2),
     "select": _select,
     "send": lambda send: _carries(send, (0,), 0),

@@ -39,7 +39,10 @@ def in_callee_order(callees: Mapping[str, list[Callee]]) -> tuple[Callee, ...]:
 
 
 def read_attributes(
-    scanner: Scanner, opcode: str, read_callee: Callable[[], Callee], read_instruction: Callable[[], Instruction]
+    scanner: Scanner,
+    opcode: str,
+    read_callee: Callable[[], Callee],
+    read_instruction: Callable[[], Instruction],
 ) -> Attributes:
     text: dict[str, str] = {}
     callees: dict[str, list[Callee]] = {}

@@ -103,13 +103,17 @@ class ComputationReader:
         offset = scanner.skip()
         named = scanner.match(_NAMED)
         if not named and not (self._invents_parameters and scanner.at_shape()):
-            raise scanner.expected("an instruction such as `x = f32[4] negate(y)`" + ", or '}'" * (not is_root))
+            raise scanner.expected(
+                "an instruction such as `x = f32[4] negate(y)`" + ", or '}'" * (not is_root)
+            )
         shape = scanner.shape() if scanner.at_shape() else None
         instruction = self._read_operation(named[1] if named else "", shape, offset, is_operand=False)
         if named or is_root:
             self._declare(instruction, is_root)
 
-    def _read_operation(self, name: str, shape: Shape | None, offset: int, *, is_operand: bool) -> Instruction:
+    def _read_operation(
+        self, name: str, shape: Shape | None, offset: int, *, is_operand: bool
+    ) -> Instruction:
         scanner = self._scanner
         opcode = scanner.require(_OPCODE, "an opcode and its operands, such as negate(x)")[1]
         instruction = Instruction(name or opcode, opcode, shape or TOKEN)
@@ -124,7 +128,9 @@ class ComputationReader:
                 instruction.operands = [self._read_operand(name) for _ in scanner.items(")")]
         attributes = Attributes(NO_ATTRIBUTES)
         if not is_operand:
-            attributes = read_attributes(scanner, opcode, self._read_callee, lambda: self._read_reference(name))
+            attributes = read_attributes(
+                scanner, opcode, self._read_callee, lambda: self._read_reference(name)
+            )
             instruction.attributes = attributes.text
         if opcode == "get-tuple-element":
             if attributes.tuple_index is None:
@@ -141,7 +147,9 @@ class ComputationReader:
         instruction.callees = tuple(filter(None, known))
         shape = inferred_shape(instruction)
         if shape is None:
-            raise self._scanner.error(f"cannot infer the shape of this {instruction.opcode}\nwrite it out", offset)
+            raise self._scanner.error(
+                f"cannot infer the shape of this {instruction.opcode}\nwrite it out", offset
+            )
         if shape.index_count > _limits.SHAPE_INDICES or shape.depth > _limits.TEXT_NESTING:
             limits = f"{_limits.SHAPE_INDICES:,} parts, nested {_limits.TEXT_NESTING} deep"
             raise self._scanner.error(f"this instruction's shape is past the limit of {limits}", offset)

@@ -21,9 +21,13 @@ def read_text(path: str | os.PathLike[str]) -> str:
         with gzip.open(name) if name.endswith(".gz") else open(name, "rb") as file:
             content = file.read(_limits.TEXT_BYTES + 1)
     except (OSError, EOFError, zlib.error) as error:
-        raise HloError(f"{name}: error: cannot read the file: {getattr(error, 'strerror', None) or error}") from None
+        raise HloError(
+            f"{name}: error: cannot read the file: {getattr(error, 'strerror', None) or error}"
+        ) from None
     if len(content) > _limits.TEXT_BYTES:
-        raise HloError(f"{name}: error: the text is over {_limits.TEXT_BYTES // 2**20} MiB, which is the limit")
+        raise HloError(
+            f"{name}: error: the text is over {_limits.TEXT_BYTES // 2**20} MiB, which is the limit"
+        )
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -63,7 +63,9 @@ def _infer(instruction: Instruction, shapes: list[Shape]) -> Shape | None:
             return Shape(shapes[0].element_type, tuple(sizes))
         case "reduce":
             kept = _without(shapes[0], axes)
-            return _one_or_tuple([Shape(initial.element_type, kept) for initial in shapes[len(shapes) // 2 :]])
+            return _one_or_tuple(
+                [Shape(initial.element_type, kept) for initial in shapes[len(shapes) // 2 :]]
+            )
         case "dot":
             return _dot(instruction, shapes[0], shapes[1])
     return shapes[0] if instruction.opcode in _LIKE_FIRST_OPERAND - _NOT_INFERRED else None

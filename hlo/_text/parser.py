@@ -18,7 +18,7 @@ HOW_TO_GET_TEXT = (
 )
 _OTHER_FORMATS = {
     r"[\x00-\x08\x0e-\x1a]": "this is not HLO text; it looks like a binary file, such as a serialized proto",
-    r"(?m)^[ \t]*(?:func\.func|module\b[^\n=]*(?:\{|attributes)|#loc)|\"?stablehlo\.\w+\"?[ (]": (
+    r'(?m)^[ \t]*(?:func\.func|module(?: @| attributes| \{\s+func)|#loc|%\w+ = "?stablehlo\.)': (
         "this is StableHLO (MLIR), not HLO text"
     ),
     r'(?m)^[ \t]*entry_computation_name: "': "this is a proto in text format, not HLO text",
@@ -53,7 +53,9 @@ class _ModuleReader:
         header_offset = scanner.skip()
         name, attributes = "module", {}
         if scanner.match(_HEADER):
-            name = re.sub(r"[^\w.\-]", "_", scanner.require(_MODULE_NAME, "the module's name")[1], flags=re.ASCII)
+            name = re.sub(
+                r"[^\w.\-]", "_", scanner.require(_MODULE_NAME, "the module's name")[1], flags=re.ASCII
+            )
             attributes = self._read_attributes()
         tables = self._read_tables()
         entry = self._read_computations()
@@ -104,7 +106,9 @@ class _ModuleReader:
         """Returns the entry: the last computation, unless another is marked."""
         scanner, entry = self._scanner, None
         if scanner.at_end():
-            raise scanner.error("there is no computation here: the text is empty or cut off", len(scanner.text.rstrip()))
+            raise scanner.error(
+                "there is no computation here: the text is empty or cut off", len(scanner.text.rstrip())
+            )
         while not scanner.at_end():
             offset = scanner.offset
             if scanner.peek(_HEADER):
@@ -148,11 +152,15 @@ class _ModuleReader:
             for callee in callees:
                 if isinstance(callee, str) and callee not in by_name:
                     raise InvalidModule(f"unknown computation: none is named {callee}", caller, callee)
-            caller.callees = tuple(by_name[callee] if isinstance(callee, str) else callee for callee in callees)
+            caller.callees = tuple(
+                by_name[callee] if isinstance(callee, str) else callee for callee in callees
+            )
 
     def _callees_first(self) -> list[Computation]:
         """The computations as written, but with none before one that it calls."""
-        calls: dict[Computation, list[tuple[Instruction, Computation]]] = {c: [] for c in self._draft.computations}
+        calls: dict[Computation, list[tuple[Instruction, Computation]]] = {
+            c: [] for c in self._draft.computations
+        }
         for caller in self._draft.callees:
             calls[caller.parent] += [(caller, callee) for callee in caller.callees]
         depths: dict[Computation, int] = {}
@@ -163,12 +171,18 @@ class _ModuleReader:
                 caller, callee = next(path[computation], (None, None))
                 if callee is None:
                     del path[computation]
-                    depths[computation] = 1 + max((depths[callee] for _, callee in calls[computation]), default=0)
+                    depths[computation] = 1 + max(
+                        (depths[callee] for _, callee in calls[computation]), default=0
+                    )
                     if depths[computation] > _limits.CALL_DEPTH:
-                        cause = f"calls are nested more than {_limits.CALL_DEPTH:,} deep here, which is the limit"
+                        cause = (
+                            f"calls are nested more than {_limits.CALL_DEPTH:,} deep here, which is the limit"
+                        )
                         raise InvalidModule(cause, calls[computation][0][0])
                 elif callee in path:
-                    raise InvalidModule(f"recursion: {callee.name} ends up calling itself", caller, callee.name)
+                    raise InvalidModule(
+                        f"recursion: {callee.name} ends up calling itself", caller, callee.name
+                    )
                 elif callee not in depths:
                     path[callee] = iter(calls[callee])
         return list(depths)

@@ -42,7 +42,9 @@ def instruction_text(instruction: Instruction) -> str:
         inside = str(instruction.number)
     else:
         inside = instruction.literal or ", ".join([_name(operand.name) for operand in instruction.operands])
-    text = f"{'ROOT ' * instruction.is_root}{_name(instruction.name)} = {instruction.shape} {opcode}({inside})"
+    text = (
+        f"{'ROOT ' * instruction.is_root}{_name(instruction.name)} = {instruction.shape} {opcode}({inside})"
+    )
     if opcode == "get-tuple-element":
         text += f", index={instruction.number}"
     if instruction.callees:

@@ -42,7 +42,9 @@ class Scanner:
 
     def expected(self, what: str) -> SourceError:
         if self.at_end():
-            return self.error(f"the text ends here, but {what} should follow\nis it cut off?", len(self.text.rstrip()))
+            return self.error(
+                f"the text ends here, but {what} should follow\nis it cut off?", len(self.text.rstrip())
+            )
         if self.at("/*"):
             return self.error("this comment is never closed")
         return self.error(f"expected {what}")
@@ -130,7 +132,9 @@ class Scanner:
         order, details = "".join(layout[1].split()), "".join((layout[2] or "").split())
         row_major = [str(number) for number in reversed(range(rank))]
         if order and sorted(order.split(",")) != sorted(row_major):
-            raise self.error(f"a layout must list each of the shape's {rank} dimensions once", layout.start(1))
+            raise self.error(
+                f"a layout must list each of the shape's {rank} dimensions once", layout.start(1)
+            )
         self.offset = layout.end()
         if details:
             return f"{order}:{details}"
@@ -156,7 +160,9 @@ class Scanner:
                 if not open_at:
                     self.offset = landmark.end()
                     return
-        raise self.error(f"this '{self.text[open_at[-1]]}' is never closed\nis the text cut off?", open_at[-1])
+        raise self.error(
+            f"this '{self.text[open_at[-1]]}' is never closed\nis the text cut off?", open_at[-1]
+        )
 
     def value(self) -> str:
         """An attribute's value, on one line: words and groups that touch, as in `[2,4]<=[8]T(1,0)`."""

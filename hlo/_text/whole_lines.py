@@ -9,7 +9,9 @@ from hlocheck.hlo._text.attributes import CALLEE_KEYS, Attributes, Callee, in_ca
 from hlocheck.hlo._text.scanner import NAME, STRING, Scanner
 
 _SHAPE = r"[a-z][a-z0-9]*+\[[^ \n]*+|\([^\n]*?\)(?= [%A-Za-z_])"
-_PARENTHESIZED = r"[^()\n]*+(?:\([^()\n]*+(?:\([^()\n]*+(?:\([^()\n]*+\)[^()\n]*+)*+\)[^()\n]*+)*+\)[^()\n]*+)*+"
+_PARENTHESIZED = (
+    r"[^()\n]*+(?:\([^()\n]*+(?:\([^()\n]*+(?:\([^()\n]*+\)[^()\n]*+)*+\)[^()\n]*+)*+\)[^()\n]*+)*+"
+)
 LINE = re.compile(
     rf"\n[ \t]*+(ROOT )?%?({NAME}) = ({_SHAPE}) ([a-z][a-z0-9\-]*+)\(({_PARENTHESIZED})\)([^\n]*+)(?=\n\s*+[^,/{{])"
 )
@@ -28,7 +30,9 @@ class WholeLines:
         self._shapes: dict[str, Shape | None] = {}
         self._attributes: dict[str, Attributes | None] = {"": Attributes(NO_ATTRIBUTES)}
 
-    def read(self, line: re.Match[str], scope: dict[str, Instruction]) -> tuple[Instruction, Attributes] | None:
+    def read(
+        self, line: re.Match[str], scope: dict[str, Instruction]
+    ) -> tuple[Instruction, Attributes] | None:
         _, name, shape_text, opcode, inside, tail = line.groups()
         shape = self._shapes.get(shape_text) or self._shape(shape_text)
         attributes = self._attributes.get(tail) or self._read_attributes(tail)

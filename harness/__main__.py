@@ -1,0 +1,3 @@
+from hlocheck._cli import main
+
+main(prog_name="hlocheck")

@@ -1,0 +1,55 @@
+"""From the name that a user gives to an analysis."""
+
+import shlex
+from pathlib import Path
+
+from hlocheck import hlo
+
+DEFAULT_TIMEOUT = 10.0
+_CHOICES = "reference, optimized, xla, fault:NAME, package.module:attribute or exec:COMMAND"
+
+
+def is_ours(name: str) -> bool:
+    """Ours also answer for what XLA does not take: tuple-shaped selects and shared computations."""
+    return name in ("reference", "optimized") or name.startswith("fault:")
+
+
+def resolve(name: str, *, xla_source: Path | None = None, timeout: float = DEFAULT_TIMEOUT) -> hlo.Analysis:
+    """Imports only what that analysis needs, and starts no process yet."""
+    kind, _, rest = name.partition(":")
+    if name == "optimized":
+        from hlocheck import optimized
+
+        return optimized.Analysis()
+    if name == "reference":
+        from hlocheck import reference
+
+        return reference.Analysis()
+    if name == "xla":
+        from hlocheck import _xla
+
+        _xla.prepare(xla_source)
+        return _xla.analysis(xla_source, timeout)
+    if kind == "fault":
+        from hlocheck import _faults
+
+        return _faults.seeded(rest)
+    if kind == "exec":
+        from hlocheck._adapters.process import ExecAnalysis
+
+        return ExecAnalysis(_words(rest), timeout)
+    if kind and rest:
+        from hlocheck._adapters.python import isolated
+
+        return isolated(name, timeout)
+    raise hlo.HloError(f"no analysis is named {name!r}: use {_CHOICES}")
+
+
+def _words(command: str) -> list[str]:
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise hlo.HloError(f"cannot split the command after exec: ({error})") from None
+    if not words:
+        raise hlo.HloError("exec: needs a command, as in exec:./my-analysis")
+    return words

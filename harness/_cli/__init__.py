@@ -1,0 +1,63 @@
+"""The command line. Each command is a module here, imported only when it runs."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+_COMMANDS = {
+    "fuzz": "Check an analysis on generated modules.",
+    "test": "Check an analysis on given modules; replay a finding.",
+    "reduce": "Shrink a failing module.",
+    "confirm": "Run a finding on XLA's CPU back end and compare numbers.",
+    "faults": "Measure how fast the seeded bugs are found.",
+    "check": "Say whether compiled modules are safe as they stand.",
+    "copies": "Say why each copy is there.",
+    "explain": "Say whether two values may share storage, and why.",
+    "analyze": "Print an analysis's answers.",
+    "insert-copies": "Print a module after copy insertion.",
+    "generate": "Write the modules that fuzz would try.",
+    "serve": "Answer for an analysis over the exec: protocol.",
+}
+_RECURSION_LIMIT = 30_000  # The plain algorithms recurse a few frames for each level of calls.
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from hlocheck.hlo import HloError
+
+        sys.setrecursionlimit(_RECURSION_LIMIT)
+        try:
+            return super().invoke(ctx)
+        except HloError as error:
+            click.echo(error if ": error: " in str(error) else f"error: {error}", err=True)
+        except BrokenPipeError:
+            raise  # click ends quietly.
+        except OSError as error:
+            click.echo(f"error: {error}", err=True)
+        except KeyboardInterrupt:
+            ctx.exit(130)  # click's own code for this, 1, means a finding here.
+        ctx.exit(2)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="hlocheck")
+def main() -> None:
+    """Find bugs in compiler buffer analyses.
+
+    Exit codes: 0 nothing found; 1 a finding or an unsafe module; 2 could not run; 3 `check` could not decide.
+    """

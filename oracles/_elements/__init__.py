@@ -1,0 +1,10 @@
+"""Whether one instruction spoils its own input, judged element by element.
+
+An instruction runs as *steps*, one for each element that it writes, in any order. A step reads first and then
+writes. It is a hazard if one step changes bytes that a different step reads.
+"""
+
+from hlocheck.oracles._elements._hazard import ElementVerdict, overlap_hazard
+from hlocheck.oracles._elements._steps import Overlap
+
+__all__ = ["ElementVerdict", "Overlap", "overlap_hazard"]

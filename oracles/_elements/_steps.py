@@ -1,0 +1,197 @@
+"""The steps of an instruction: what each reads, what it changes, and when two are one.
+
+A *sweep* is a family of steps. Most outputs have one, with a step for each element. A scatter has a second,
+with a step for each element of its updates.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from hlocheck.hlo import Index, Shape
+from hlocheck.oracles._elements._graph import Graph, Node, leading_to
+from hlocheck.oracles._elements._layouts import flatten, place_of, point_at, reinterpret, same_arrangement
+from hlocheck.oracles._elements._maps import ELEMENTWISE, Read, Run, reads, scatter_update, window_start
+from hlocheck.oracles._elements._terms import Int, Point, all_of, any_of, equal, same_point
+from hlocheck.oracles._elements._walk import Walk
+
+
+class Overlap(NamedTuple):
+    """The array at `output` shares bytes with the array at `index` of operand number `operand`.
+
+    `offset` is the address of the operand's first byte less that of the output's.
+    """
+
+    output: Index
+    operand: int
+    index: Index = ()  # type: ignore[assignment]  # XLA's word, though it hides `tuple.index`.
+    offset: int = 0
+
+
+class Sweep(NamedTuple):
+    """Steps that write `output`, whose bytes hold `node` arranged as `view`.
+
+    - `elements`: a step for each element. Outputs of one size share their steps.
+    - `window`: the same, but only within the window of an update that is in place.
+    - `preload`: the copy of an operand into the output, on which a scatter or sort then works.
+    - `scatter`: a step for each element of the updates.
+    """
+
+    kind: Literal["elements", "window", "preload", "scatter"]
+    output: Index
+    node: Node
+    view: Shape
+
+    @property
+    def source(self) -> Node:
+        """The array that these steps store."""
+        return self.node.operands[sum(self.node.index)] if self.kind == "preload" else self.node
+
+
+class Step(NamedTuple):
+    """`point` is in the sweep's view, or for a scatter in its updates."""
+
+    sweep: Sweep
+    point: Point
+
+
+class Collision(NamedTuple):
+    """If `happens`, `writer` changes the element at `place` that another step reads.
+
+    `lead` is by how many steps the writer comes first in ascending order, if the two have an order.
+    """
+
+    happens: Int
+    writer: Step
+    place: Int
+    lead: Int | None
+
+
+class Steps:
+    def __init__(self, graph: Graph, overlaps: list[Overlap], run: Run) -> None:
+        self._graph, self._shape = graph, graph.subject.shape
+        self.operands = {overlap: graph.operand(overlap.operand, overlap.index) for overlap in overlaps}
+        outputs = [index for index in self._shape.array_indices if self._shape.at(index).element_count]
+        self.nodes = leading_to(self.operands.values(), map(graph.output, outputs))
+        self.sweeps = [sweep for index in outputs for sweep in self._sweeps_of(index, run)]
+
+    def _sweeps_of(self, output: Index, run: Run) -> Iterator[Sweep]:
+        node, view = self._graph.output(output), self._shape.at(output)
+        while node.opcode == "bitcast" and same_arrangement(node.shape, view):
+            inner = node.instruction.operands[0].shape
+            if (inner.element_bytes, inner.element_count) != (view.element_bytes, view.element_count):
+                break
+            node, view = node.operands[0], inner
+        sweep = Sweep("elements", output, node, view)
+        if node.opcode in ("scatter", "sort"):
+            sweep = sweep._replace(kind="preload")
+            if node.opcode == "scatter" and node.operands[-1].shape.element_count:
+                yield sweep._replace(kind="scatter")
+        elif node.opcode == "dynamic-update-slice" and node.operands[1].shape.element_count:
+            point = run.any_point(("base", output), view.dimensions)
+            if self._stays(output, node.operands[0], point, place_of(point, view), run) == 1:
+                sweep = sweep._replace(kind="window")
+        yield sweep
+
+    def any_step(self, sweep: Sweep, run: Run) -> tuple[Step, list[Read]]:
+        """A freely chosen step, and the reads that it starts with."""
+        node, name = sweep.node, ("reader", sweep)
+        if sweep.kind == "scatter":
+            point = run.any_point(name, node.operands[-1].shape.dimensions)
+            return Step(sweep, point), scatter_update(node, point, run)[2]
+        if sweep.kind == "window":
+            offset = run.any_point(name, node.operands[1].shape.dimensions)
+            point = tuple(a + b for a, b in zip(window_start(node, run), offset, strict=True))
+        else:
+            point = run.any_point(name, sweep.view.dimensions)
+        return Step(sweep, point), [Read(sweep.source, point)]
+
+    def collision(
+        self, reader: Step, reached: Mapping[Node, Read], overlap: Overlap, writing: Sweep, run: Run
+    ) -> Collision:
+        """Whether a step of `writing` changes what `reader` reads of the overlapping operand."""
+        read = reached[self.operands[overlap]]
+        width, output_width = read.node.shape.element_bytes, writing.view.element_bytes
+        byte = place_of(read.point, read.node.shape) * width + overlap.offset
+        if output_width % width or overlap.offset % width:
+            byte += run.any_point(("byte", overlap), [width])[0]
+        place = byte // output_width
+        point, exists = point_at(place, writing.view)
+        if writing.kind == "scatter":
+            return self._scattered(reader, writing, place, point, all_of((read.happens, exists)), run)
+        writer = Step(writing, point)
+        lead = self._lead(reader, reached, writer, place, run)
+        happens = all_of((read.happens, exists, 1 if lead is None else 1 - equal(lead, 0)))
+        if happens != 0 and writing.node.opcode != "sort":
+            happens = all_of((happens, 1 - self._stays(writing.output, writing.source, point, place, run)))
+        return Collision(happens, writer, place, lead)
+
+    def _scattered(
+        self, reader: Step, writing: Sweep, place: Int, point: Point, is_read: Int, run: Run
+    ) -> Collision:
+        scatter, sizes = writing.node, writing.node.operands[-1].shape.dimensions
+        writer = Step(writing, run.any_point(("writer", writing), sizes))
+        if reader.sweep.kind == "preload" and reader.sweep.output == writing.output:
+            return Collision(0, writer, place, None)
+        conditions = [is_read, same_point(scatter_update(scatter, writer.point, run)[0], point)]
+        lead = None
+        if reader.sweep.kind == "scatter" and reader.sweep.node.instruction is scatter.instruction:
+            lead = flatten(reader.point, sizes) - flatten(writer.point, sizes)
+            conditions.append(1 - same_point(reader.point, writer.point))
+            if scatter.instruction.attributes.get("unique_indices") == "true":
+                conditions.append(1 - same_point(scatter_update(scatter, reader.point, run)[0], point))
+        return Collision(all_of(conditions), writer, place, lead)
+
+    def _lead(
+        self, reader: Step, reached: Mapping[Node, Read], writer: Step, place: Int, run: Run
+    ) -> Int | None:
+        """0 if the two are one step; None if they belong to loops of their own."""
+        reading, writing = reader.sweep, writer.sweep
+        if reading != writing and not {reading.kind, writing.kind} <= {"elements", "window"}:
+            return None
+        shape, other = self._shape.at(reading.output), self._shape.at(writing.output)
+        if shape.dimensions == other.dimensions and shape.minor_to_major != other.minor_to_major:
+            return place_of(self.in_output(reader), other) - place
+        if shape.element_count == other.element_count:
+            return place_of(reader.point, reading.view) - place
+        # An input fusion loops over what it reduces, and writes its other outputs on the way.
+        reduction = _reduction_under(reading.node)
+        if self._graph.subject.attributes.get("kind") == "kInput" and reduction in reached:
+            assert reduction is not None
+            taken = reads(reduction, reached[reduction].point, run)[0]
+            if taken.node.shape.element_count == other.element_count:
+                return place_of(taken.point, taken.node.shape) - place
+        return None
+
+    def _stays(self, output: Index, node: Node, point: Point, place: Int, run: Run) -> Int:
+        """Whether this element of `node` is what the output's storage already holds at `place`."""
+        origins = Walk(None, [Read(node, point, 1, True)], self.nodes, run, only_moves=True).reached
+        width = node.shape.element_bytes
+        return any_of(
+            all_of(
+                (
+                    origin.happens,
+                    equal((place - place_of(origin.point, operand.shape)) * width, overlap.offset),
+                )
+            )
+            for overlap, operand in self.operands.items()
+            if overlap.output == output and (origin := origins.get(operand))
+        )
+
+    def in_output(self, step: Step) -> Point:
+        """The element that a step writes, as the instruction's shape numbers it."""
+        return reinterpret(step.point, step.sweep.view, self._shape.at(step.sweep.output))[0]
+
+
+def _reduction_under(root: Node) -> Node | None:
+    """The reduce whose result becomes `root` through nothing but elementwise operations and bitcasts."""
+    pending, seen = [root], set()
+    while pending:
+        node = pending.pop()
+        if node.opcode == "reduce":
+            return node
+        if node not in seen and (node.opcode in ELEMENTWISE or node.opcode == "bitcast"):
+            seen.add(node)
+            pending.extend(node.operands)
+    return None

@@ -1,67 +1,17 @@
 """How opcodes are written. Which of them may share storage is a rule under test, and is not here."""
 
 UNARY = frozenset(
-    [
-        "abs",
-        "acos",
-        "acosh",
-        "asin",
-        "asinh",
-        "atanh",
-        "bitcast-convert",
-        "cbrt",
-        "ceil",
-        "convert",
-        "copy",
-        "cosh",
-        "cosine",
-        "count-leading-zeros",
-        "erf",
-        "exponential",
-        "exponential-minus-one",
-        "floor",
-        "imag",
-        "is-finite",
-        "log",
-        "log-plus-one",
-        "logistic",
-        "negate",
-        "not",
-        "popcnt",
-        "real",
-        "reduce-precision",
-        "round-nearest-afz",
-        "round-nearest-even",
-        "rsqrt",
-        "sign",
-        "sine",
-        "sinh",
-        "sqrt",
-        "tan",
-        "tanh",
-    ]
+    """
+    abs acos acosh asin asinh atanh bitcast-convert cbrt ceil convert copy cosh cosine count-leading-zeros
+    erf exponential exponential-minus-one floor imag is-finite log log-plus-one logistic negate not popcnt
+    real reduce-precision round-nearest-afz round-nearest-even rsqrt sign sine sinh sqrt tan tanh
+    """.split()
 )
 BINARY = frozenset(
-    [
-        "add",
-        "and",
-        "atan2",
-        "compare",
-        "complex",
-        "divide",
-        "maximum",
-        "minimum",
-        "multiply",
-        "or",
-        "power",
-        "remainder",
-        "shift-left",
-        "shift-right-arithmetic",
-        "shift-right-logical",
-        "stochastic-convert",
-        "subtract",
-        "xor",
-    ]
+    """
+    add and atan2 compare complex divide maximum minimum multiply or power remainder shift-left
+    shift-right-arithmetic shift-right-logical stochastic-convert subtract xor
+    """.split()
 )
 
 _BY_OPERAND_COUNT = {

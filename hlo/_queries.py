@@ -259,6 +259,6 @@ def describe(
         )
         for value in dataflow.values
     }
-    buffers = aliases and [list(map(str, b.values)) for b in aliases.buffers if len(b.values) > 1]
+    buffers = [list(map(str, b.values)) for b in aliases.buffers if len(b.values) > 1] if aliases else None
     interference = {ordering.name: ordering.interference(pairs=pairs) for ordering in orderings}
     return Facts(dataflow.module.name, values, buffers, interference)

@@ -25,20 +25,20 @@ class Dataflow(hlo.Dataflow):
                     self._positions[value].append(position)
         self._uses = {value: self._find_uses(value) for value in self._ids}
 
-    def _sources_of(self, position: Position) -> list[Position]:
+    def _sources_of(self, position: Position) -> list[Position] | None:
         if self.bitcast_defines_value and position.instruction.opcode == "bitcast":
-            return []
+            return None
         return sources(position, self.call_graph)
 
     def _defined_at(self, position: Position) -> set[Value]:
-        if not self._sources[position]:
+        if self._sources[position] is None:
             return {Value(*position)}
         if self.ssa_form and is_merge(position.instruction, self.call_graph):
             return {Value(*position, is_phi=True)}
         return set()
 
     def _arriving_at(self, position: Position) -> set[Value]:
-        return {value for source in self._sources[position] for value in self._held[source]}
+        return {value for source in self._sources[position] or () for value in self._held[source]}
 
     def _propagate(self) -> None:
         """A position that defines nothing holds all that arrives at it."""
@@ -59,26 +59,26 @@ class Dataflow(hlo.Dataflow):
         while changed:
             changed = False
             for phi in list(phis):
-                if replacement := self._replacement_for(phi):
+                if (replacement := self._replacement_for(phi)) is not None:
                     for held in self._held.values():
                         if phi in held:
                             held.remove(phi)
-                            held.add(replacement)
+                            held.update(replacement)
                     phis.remove(phi)
                     changed = True
 
-    def _replacement_for(self, phi: Value) -> Value | None:
-        """A phi is needless if it has one input but itself, or one origin that is no phi."""
+    def _replacement_for(self, phi: Value) -> set[Value] | None:
+        """A phi is needless if it has one input but itself, or at most one origin that is no phi."""
         inputs = self._arriving_at(phi.position) - {phi}
         if len(inputs) == 1:
-            return inputs.pop()
+            return inputs
         reached, pending = {phi}, [phi]
         while pending:
             new = self._arriving_at(pending.pop().position) - reached
             reached |= new
             pending += [value for value in new if value.is_phi]
-        origins = [value for value in reached if not value.is_phi]
-        return origins[0] if len(origins) == 1 else None
+        origins = {value for value in reached if not value.is_phi}
+        return origins if len(origins) <= 1 else None
 
     def _find_uses(self, value: Value) -> list[Use]:
         holders = {position.instruction for position in self._positions[value]}

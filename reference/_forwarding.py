@@ -3,8 +3,8 @@
 from hlocheck.hlo import CallGraph, Instruction, Position
 
 
-def sources(position: Position, calls: CallGraph) -> list[Position]:
-    """The positions whose values this one holds. If there are none, it defines a value of its own."""
+def sources(position: Position, calls: CallGraph) -> list[Position] | None:
+    """The positions whose values this one holds, or `None` if it defines a value of its own."""
     instruction, index = position
     operands = instruction.operands
     is_leaf = not position.shape.is_tuple
@@ -26,7 +26,8 @@ def sources(position: Position, calls: CallGraph) -> list[Position]:
             return [Position(operands[0], index), Position(instruction.body.root, index)]
         case "parameter", _ if not calls.is_embedded(instruction.parent):
             callers = calls.callers(instruction.parent)
-            return [Position(given, index) for caller in callers for given in _arguments(caller, instruction)]
+            given = [argument for caller in callers for argument in _arguments(caller, instruction)]
+            return [Position(argument, index) for argument in given] or None
 
         case "async-start", (0, number, *rest) if is_leaf:
             return [Position(operands[number], tuple(rest))]
@@ -40,13 +41,15 @@ def sources(position: Position, calls: CallGraph) -> list[Position]:
             if len(operands) == 1 or "slice_sizes" in instruction.attributes:
                 return [Position(operands[0], tuple(rest))]
             return [Position(operands[rest[0]], tuple(rest[1:]))]
+        case "collective-permute-start", (0,):  # XLA gives the tuple of operands no value.
+            return []
         case ("copy-start", (1, *rest)) | ("send", (0, *rest)):
             return [Position(operands[0], tuple(rest))]
         case "copy-done", _:
             return [Position(operands[0], (0, *index))]
         case "recv-done", (0, *_):
             return [Position(operands[0], index)]
-    return []
+    return None
 
 
 def _arguments(caller: Instruction, parameter: Instruction) -> list[Instruction]:

@@ -168,8 +168,8 @@ class _ModuleReader:
             path = {} if start in depths else {start: iter(calls[start])}
             while path:
                 computation = next(reversed(path))
-                caller, callee = next(path[computation], (None, None))
-                if callee is None:
+                call = next(path[computation], None)
+                if call is None:
                     del path[computation]
                     depths[computation] = 1 + max(
                         (depths[callee] for _, callee in calls[computation]), default=0
@@ -179,11 +179,13 @@ class _ModuleReader:
                             f"calls are nested more than {_limits.CALL_DEPTH:,} deep here, which is the limit"
                         )
                         raise InvalidModule(cause, calls[computation][0][0])
-                elif callee in path:
+                    continue
+                caller, callee = call
+                if callee in path:
                     raise InvalidModule(
                         f"recursion: {callee.name} ends up calling itself", caller, callee.name
                     )
-                elif callee not in depths:
+                if callee not in depths:
                     path[callee] = iter(calls[callee])
         return list(depths)
 

@@ -48,11 +48,15 @@ class Coalescer:
 
     def needless(self, copies: Sequence[Instruction]) -> list[Instruction]:
         """Those that can all go together. One removal can enable another, so passes repeat."""
-        copies = sorted(copies, key=self._is_unaliased_output)  # Of two, keep the copy that costs no other.
+        copies = self.in_order(copies)
         removed: dict[Instruction, None] = {}
         while newly := self.one_pass([copy for copy in copies if copy not in removed]):
             removed.update(dict.fromkeys(newly))
         return list(removed)
+
+    def in_order(self, copies: Sequence[Instruction]) -> list[Instruction]:
+        """A value that is two outputs should stay in the aliased one: one copy is then enough."""
+        return sorted(copies, key=self._is_unaliased_output)
 
     def one_pass(self, copies: Sequence[Instruction]) -> list[Instruction]:
         return [copy for copy in copies if self._try_to_remove(copy)]

@@ -1,7 +1,6 @@
 """`exec:COMMAND`: an analysis in any language, which reads paths and prints facts."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from hlocheck import hlo
 from hlocheck._adapters.child import Child
@@ -30,7 +29,7 @@ class ExecAnalysis:
         except hlo.MalformedFacts:
             self._child.stop()  # The line may have been a stray one, with the real answer yet to come.
             raise
-        return outgoing.restore(_only_requested(facts, request))
+        return outgoing.restore(facts.limited_to(request))
 
     def close(self) -> None:
         """End the process now instead of at exit. A later request starts it again."""
@@ -40,12 +39,3 @@ class ExecAnalysis:
 def require_xla_dialect(module: hlo.Module) -> None:
     if any(i.opcode in ("select", "tuple-select") and i.shape.is_tuple for i in module.instructions()):
         raise hlo.Unsupported("XLA no longer accepts a select of tuples")
-
-
-def _only_requested(facts: hlo.Facts, request: hlo.Request) -> hlo.Facts:
-    interference = {
-        ordering: answer if request.pairs else replace(answer, rows=None)
-        for ordering, answer in facts.interference.items()
-        if ordering in request.orderings
-    }
-    return replace(facts, interference=interference)

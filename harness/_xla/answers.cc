@@ -1,6 +1,5 @@
 // Runs XLA's own analyses and copy insertion on a module, and writes what they say as JSON.
 
-#include <algorithm>
 #include <fstream>
 #include <memory>
 #include <set>
@@ -8,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -162,6 +162,19 @@ absl::StatusOr<std::unique_ptr<HloModule>> Load(const std::string& text) {
   return module;
 }
 
+// XLA's post order does not refuse a cycle, but cannot be right about one.
+bool HasCycle(const HloComputation& computation) {
+  std::set<const HloInstruction*> done;
+  auto is_done = [&](const HloInstruction* instruction) { return done.count(instruction) > 0; };
+  for (const HloInstruction* instruction : computation.MakeInstructionPostOrder()) {
+    if (absl::c_all_of(instruction->operands(), is_done) &&
+        absl::c_all_of(instruction->control_predecessors(), is_done)) {
+      done.insert(instruction);
+    }
+  }
+  return !absl::c_all_of(computation.instructions(), is_done);
+}
+
 std::string WithCopies(HloModule& module) {
   EnterStage("copy insertion");
   module.clear_schedule();  // The pass runs before scheduling, and does not keep a schedule up to date.
@@ -169,7 +182,9 @@ std::string WithCopies(HloModule& module) {
   if (auto changed = CopyInsertion(&alias_info).Run(&module); !changed.ok()) {
     return Failure("error", changed.status().message());
   }
-  EnterStage("verifying the result of copy insertion");
+  for (const HloComputation* computation : module.computations()) {
+    if (HasCycle(*computation)) return Failure("invalid", absl::StrCat("it has a cycle: see ", computation->name()));
+  }
   std::string text = module.ToString(
       HloPrintOptions().set_syntax_sugar_async_ops(false).set_print_large_constants(true));
   if (auto again = Load(text); !again.ok()) return Failure("invalid", again.status().message());

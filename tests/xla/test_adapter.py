@@ -77,7 +77,7 @@ def test_copy_insertion_is_xlas_own(xla):
             Crashed,
             "fails the check `user->IsUserOf(operand)` in HloDataflowAnalysis::CanShareOperandBufferWithUser",
         ),
-        ("control_cycle", Crashed, "returns an invalid module: instruction is not defined"),
+        ("control_cycle", Crashed, "returns an invalid module: it has a cycle"),
         ("hang", TimedOut, "does not finish in its CPU time"),
     ],
 )

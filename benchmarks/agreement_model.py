@@ -1,0 +1,147 @@
+"""XLA 2.21 as the reference plus the causes in docs/differences.md, each a changed rule that can be switched on.
+
+A mismatch is explained only if some set of these rules reproduces XLA's whole answer, pair for pair. Two of the
+causes depend on the order of XLA's lists, so the model is told that order: which uses come first, and which phis
+XLA's pruning passed over.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from hlocheck import hlo, reference
+from hlocheck.hlo import Index, Instruction, Position, Use, Value
+
+CAUSES = (
+    "async-drops-tokens",
+    "needless-phi-kept",
+    "own-position-dropped",
+    "four-operand-permute",
+    "fusion-repeated-operand",
+    "fusion-first-use-unread",
+    "fusion-root-is-parameter",
+    "exclusive-branch-order",
+    "async-interference-abort",
+)
+_ASYNC = ("async-start", "async-update", "async-done")
+
+
+class Abort(Exception):
+    """XLA would fail the check `user->IsUserOf(operand)` here."""
+
+
+def predict(module: hlo.Module, request: hlo.Request, causes: Collection[str], xla: hlo.Facts) -> hlo.Facts:
+    """What the reference would answer if it had these faults."""
+    dataflow = _Dataflow(module, request, causes, xla)
+    if not request.has_buffers:
+        return hlo.describe(dataflow)
+    aliases = _Aliases(dataflow)
+    return hlo.describe(dataflow, aliases, [_Ordering(aliases, name) for name in request.orderings])
+
+
+class _Dataflow(reference.Dataflow):
+    def __init__(
+        self, module: hlo.Module, request: hlo.Request, causes: Collection[str], xla: hlo.Facts
+    ) -> None:
+        self.causes, self._xla = causes, xla.values
+        super().__init__(
+            module, ssa_form=request.ssa_form, bitcast_defines_value=request.bitcast_defines_value
+        )
+
+    def _sources_of(self, position: Position) -> list[Position] | None:
+        sources = super()._sources_of(position)
+        drops_tokens = "async-drops-tokens" in self.causes and position.instruction.opcode in _ASYNC
+        return [] if drops_tokens and sources and not position.shape.is_array else sources
+
+    def _replacement_for(self, phi: Value) -> set[Value] | None:
+        if "needless-phi-kept" not in self.causes:
+            return super()._replacement_for(phi)
+        if str(phi) in self._xla:
+            return None
+        reached, pending = {phi}, [phi]
+        while pending:
+            new = self._arriving_at(pending.pop().position) - reached
+            reached |= new
+            pending += [value for value in new if str(value) not in self._xla]
+        survivors = {value for value in reached if str(value) in self._xla}
+        return survivors if len(survivors) <= 1 else super()._replacement_for(phi)
+
+    def _find_uses(self, value: Value) -> list[Use]:
+        if "own-position-dropped" in self.causes:
+            others = [
+                position
+                for position in self._positions[value]
+                if position.instruction is not value.instruction
+            ]
+            self._positions[value] = [value.position, *others]
+        listed = self._xla[str(value)].uses if str(value) in self._xla else None
+        places = {name: place for place, name in enumerate(listed or ())}
+        return sorted(super()._find_uses(value), key=lambda use: places.get(str(use), -1))
+
+
+class _Aliases(reference.Aliases):
+    dataflow: _Dataflow
+
+    def in_place_pairs(self, instruction: Instruction) -> Sequence[tuple[Use, Index]]:
+        is_ordinary_four = len(instruction.operands) == 4 and "slice_sizes" not in instruction.attributes
+        if "four-operand-permute" in self.dataflow.causes and is_ordinary_four:
+            if instruction.opcode == "collective-permute":
+                return [(Use(instruction, 1), ())]
+            if instruction.opcode == "collective-permute-start":
+                return [(Use(instruction, 1), (1,))]
+        return super().in_place_pairs(instruction)
+
+    def can_share(self, use: Use, output_index: Index = ()) -> bool:
+        if "fusion-repeated-operand" in self.dataflow.causes and use.instruction.opcode == "fusion":
+            use = use._replace(operand_number=use.instruction.operands.index(use.position.instruction))
+        return super().can_share(use, output_index)
+
+
+class _Ordering(reference.Ordering):
+    dataflow: _Dataflow
+
+    def live_range_strictly_before(self, a: Value, b: Value) -> bool:
+        if not self.defined_before(a, b) or self._is_returned_around(a, b):
+            return False
+        uses = list(self._counted_uses(a))
+        if not all(self._use_before(use, b) for use in uses):
+            return False
+        if "exclusive-branch-order" in self.dataflow.causes:
+            return self._branch_flags_allow(uses, b)
+        return not self._may_come_round(a, b)
+
+    def _counted_uses(self, value: Value) -> Iterator[Use]:
+        first_at: dict[Instruction, Use] = {}
+        for use in self.dataflow.uses(value):
+            first = first_at.setdefault(use.instruction, use)
+            if not self._is_unread(first if "fusion-first-use-unread" in self.dataflow.causes else use):
+                yield use
+
+    def _is_unread(self, use: Use) -> bool:
+        user = use.instruction
+        if "fusion-root-is-parameter" in self.dataflow.causes and user.attributes.get("kind") == "kLoop":
+            parameter = user.callees[0].parameters[use.operand_number]
+            return not self.dataflow.uses(self.dataflow.value_defined_at(parameter, use.index))
+        return super()._is_unread(use)
+
+    def _use_before(self, use: Use, value: Value) -> bool:
+        step = value.instruction
+        is_wrapped_by_definer = step.opcode in _ASYNC and step.async_start.callees[0].root is use.instruction
+        if "async-interference-abort" in self.dataflow.causes and is_wrapped_by_definer:
+            raise Abort
+        return self.use_before_definition(use, value)
+
+    def _branch_flags_allow(self, uses: list[Use], value: Value) -> bool:
+        """XLA walks the uses once, and each may raise a flag that counts against those after it only."""
+        seen_later_branch = has_escaped = False
+        reaches_a_root = any(use.instruction.is_root for use in self.dataflow.uses(value))
+        for use in uses:
+            if self._is_in_earlier_branch(value.instruction, use.instruction):
+                if has_escaped:
+                    return False
+                seen_later_branch = True
+            elif use.instruction.opcode == "conditional" and self._is_under(
+                value.instruction, use.instruction
+            ):
+                if seen_later_branch:
+                    return False
+                has_escaped |= reaches_a_root and not self.dataflow.is_defined_at(use.position.instruction)
+        return True

@@ -2,7 +2,8 @@
 
 from hlocheck.generators._edits import random_edit
 from hlocheck.generators._features import FEATURES, features_of
+from hlocheck.generators._reducer.search import reduce
 from hlocheck.generators._sampling import BATCH_SIZE, Sample, sample
 from hlocheck.generators._strategies import modules
 
-__all__ = ["BATCH_SIZE", "FEATURES", "Sample", "features_of", "modules", "random_edit", "sample"]
+__all__ = ["BATCH_SIZE", "FEATURES", "Sample", "features_of", "modules", "random_edit", "reduce", "sample"]

@@ -92,7 +92,8 @@ def _tour(seed: int) -> tuple[list[tuple[Step | str, Step | str]], dict[int, lis
     switches: list[Step | str] = [*_STEPS, *_STYLES]
     pairs = list(combinations(switches, 2))
     nestings = {depth: list(product(_BLOCKS, repeat=depth)) for depth in sorted(set(_DEPTHS))}
-    for stops in (pairs, *nestings.values()):
+    rng.shuffle(pairs)
+    for stops in nestings.values():
         rng.shuffle(stops)
     return pairs, nestings
 

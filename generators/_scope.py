@@ -17,7 +17,13 @@ _MAX_DEPTH = 4
 _MAX_LITERAL = 16
 _MAX_TUPLE_INDICES = 8
 _STEMS = {"parameter": "p", "constant": "k", "get-tuple-element": "g", "tuple": "t", "conditional": "if"}
-_STEMS |= {"while": "w", "dynamic-update-slice": "dus", "dynamic-slice": "ds"}
+_STEMS |= {"while": "w", "dynamic-update-slice": "dus", "dynamic-slice": "ds", "custom-call": "kernel"}
+_STEMS |= {"after-all": "order", "bitcast-convert": "cast", "ragged-all-to-all": "exchange"}
+
+
+def stem_of(opcode: str) -> str:
+    """What to call an instruction. With a number after it, this must not spell a type such as `f16`."""
+    return _STEMS.get(opcode) or opcode.rpartition("-")[2]
 
 
 @dataclass(frozen=True)
@@ -122,7 +128,7 @@ class Scope:
         **attributes: str,
     ) -> Instruction:
         """Append an instruction that later steps do not see."""
-        name = self.draft.name(_STEMS.get(opcode) or opcode.rpartition("-")[2][:7])
+        name = self.draft.name(stem_of(opcode))
         return self.computation.add(Instruction(name, opcode, shape, operands, attributes, callees))
 
     def define(
@@ -152,9 +158,8 @@ class Scope:
             for number, element in enumerate(shape.elements):
                 tag = source.tag * (number + 2) * 1009 % 1
                 self._list(Source(element, tag, source.weight, None, source, number, source.is_computed))
-        elif shape.element_type == self.plan.shape.element_type and shape.dimensions:
-            if shape.element_count == self.plan.shape.element_count and not shape.dynamic_dimensions:
-                self.arrays.append(source)
+        elif shape.dimensions and _size(shape) == _size(self.plan.shape):
+            self.arrays.append(source)
 
     def parameter(self, shape: Shape, *, offered: bool = True) -> Instruction:
         number = len(self.computation.parameters)
@@ -178,13 +183,8 @@ class Scope:
     def element(self, whole: Instruction, number: int) -> Instruction:
         """A get-tuple-element, mostly the one that is already there."""
         for user in whole.users:
-            if (
-                user.opcode == "get-tuple-element"
-                and user.number == number
-                and user.name not in self.draft.taken
-            ):
-                if self.chance(0.9):
-                    return user
+            if user.opcode == "get-tuple-element" and user.number == number and self.chance(0.9):
+                return user
         element = self.add("get-tuple-element", whole.shape.elements[number], [whole])
         element.number = number
         return element
@@ -262,3 +262,7 @@ class Scope:
     def value(self) -> Instruction:
         """An array or a tuple, and now and then whatever else a tuple may hold."""
         return self.some_tuple() if self.styled("tuples", 0.6) else self.member()
+
+
+def _size(shape: Shape) -> tuple[str, int]:
+    return shape.element_type, shape.element_count

@@ -100,7 +100,7 @@ def rearrange(scope: Scope) -> None:
             scope.define("reshape", reshaped(shape), [operand])
         case _:
             scope.define(
-                "dynamic-slice", shape, [operand, scope.index(), scope.index()], **slice_sizes(shape)
+                "dynamic-slice", shape, [operand, scope.index(), scope.index()], (), **slice_sizes(shape)
             )
 
 

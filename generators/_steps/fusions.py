@@ -143,8 +143,10 @@ def in_place_fusion(scope: Scope) -> Instruction:
         return fused.close(in_place.scatter_into(inner, targets))
     if not inner.styled("multi-output", 0.7):
         return fused.close(fused.updated(target), "kLoop" if inner.chance(0.9) else "kInput")
-    second = fused.target() if inner.chance(0.4) else None
-    outputs = [fused.updated(second) if second else inner.rng.choice((data.unary, data.reverse))(inner)]
+    if inner.chance(0.4):
+        outputs = [fused.updated(fused.target())]
+    else:
+        outputs = [inner.rng.choice((data.unary, data.reverse))(inner)]
     outputs.insert(inner.rng.randrange(2), fused.updated(target))
     if inner.styled("nested-tuples", 0.5):
         outputs[0] = inner.tuple([outputs[0]])

@@ -1,0 +1,165 @@
+"""Buffers by union-find over slots, and the rule for sharing an operand with its user."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+from hlocheck import hlo
+from hlocheck.hlo import Buffer, CanShareBuffer, Index, Instruction, Use, Value
+from hlocheck.optimized._dataflow import Dataflow
+from hlocheck.optimized._elementwise import Elementwise
+from hlocheck.optimized._in_place import InPlace
+from hlocheck.optimized._lifetimes import Lifetimes
+
+_ONLY_SLOT = {"dynamic-update-slice": 0, "scatter": 0, "set-dimension-size": 0, "triangular-solve": 1}
+
+
+class Aliases(hlo.Aliases):
+    dataflow: Dataflow
+    _in_place_type = InPlace
+    _lifetimes_type = Lifetimes
+
+    def __init__(self, dataflow: hlo.Dataflow, *, can_share_buffer: CanShareBuffer | None = None) -> None:
+        if not isinstance(dataflow, Dataflow):
+            raise TypeError("optimized.Aliases needs an optimized.Dataflow")
+        super().__init__(dataflow, can_share_buffer=can_share_buffer)
+        self._in_place = self._in_place_type(dataflow.module)
+        self._elementwise = Elementwise()
+        self._parents: dict[int, int] = {}
+        held = dataflow._held
+        for slots in self._joined_slots():
+            values = {value for slot in slots for value in held[slot]}
+            if len(values) > 1:
+                self._join(values)
+
+    def _joined_slots(self) -> Iterator[Iterable[int]]:
+        flow, module = self.dataflow._flow, self.dataflow.module
+        for output_index, number, index, _ in module.alias_config:
+            yield (
+                flow.slot(module.entry.root, output_index),
+                flow.slot(module.entry.parameters[number], index),
+            )
+        callers = self.dataflow.call_graph.callers
+        for caller in dict.fromkeys(caller for callee in module.computations for caller in callers(callee)):
+            yield from zip(*map(flow.slots.__getitem__, self._joined_by(caller)), strict=True)
+        for instruction, pairs in self._in_place.pairs.items():
+            for use, output_index in pairs:
+                yield flow.slot(*use.position), flow.slot(instruction, output_index)
+
+    def _joined_by(self, caller: Instruction) -> list[Instruction]:
+        """The instructions whose values share a buffer, index by index."""
+        if caller.opcode == "while":
+            return [
+                caller,
+                *caller.operands,
+                caller.body.root,
+                *caller.body.parameters,
+                *caller.condition.parameters,
+            ]
+        if caller.opcode == "conditional":
+            return [caller, *(branch.root for branch in caller.callees)]
+        return []
+
+    def _join(self, values: Iterable[int]) -> None:
+        leaders = set(map(self._leader, values))
+        self._parents.update(dict.fromkeys(leaders, min(leaders)))
+
+    def _leader(self, value: int) -> int:
+        parents, leader = self._parents, value
+        while (parent := parents.get(leader, leader)) != leader:
+            leader = parent
+        while value != leader:
+            parents[value], value = leader, parents[value]
+        return leader
+
+    def _shared_buffers(self) -> list[list[int]]:
+        """Those of two values or more, in stable order."""
+        members: dict[int, list[int]] = {}
+        for value in filter(self._parents.__contains__, self.dataflow._table.positions):
+            members.setdefault(self._leader(value), []).append(value)
+        return list(members.values())
+
+    @cached_property
+    def _by_leader(self) -> dict[int, Buffer]:
+        members: dict[int, list[Value]] = {}
+        for slot, value in zip(self.dataflow._table.positions, self.dataflow.values, strict=True):
+            members.setdefault(self._leader(slot), []).append(value)
+        return {
+            leader: Buffer(number, tuple(values)) for number, (leader, values) in enumerate(members.items())
+        }
+
+    @cached_property
+    def _buffers(self) -> list[Buffer]:
+        return list(self._by_leader.values())
+
+    @cached_property
+    def _lifetimes(self) -> Lifetimes:
+        """Kept here so that the orderings share it."""
+        return self._lifetimes_type(self)
+
+    @property
+    def buffers(self) -> Sequence[Buffer]:
+        return self._buffers
+
+    def buffer_of(self, value: Value) -> Buffer:
+        return self._by_leader[self._leader(self.dataflow._flow.slot(value.instruction, value.index))]
+
+    def in_place_pairs(self, instruction: Instruction) -> Sequence[tuple[Use, Index]]:
+        return self._in_place.pairs.get(instruction, [])
+
+    def can_share(self, use: Use, output_index: Index = ()) -> bool:
+        user, number, index = use
+        operand = user.operands[number]
+        if operand.opcode == "constant":
+            return False
+        used = operand.shape.at(index) if index else operand.shape
+        output = user.shape.at(output_index) if output_index else user.shape
+        shapes_equal = used is output or (used.dimensions == output.dimensions and used == output)
+        if shapes_equal and user in self._in_place.pairs and output_index in self._outputs_in_place(use):
+            return True
+        if (
+            self.can_share_buffer
+            and (answer := self.can_share_buffer(use, hlo.Position(user, output_index))) is not None
+        ):
+            return answer
+        return shapes_equal and self._may_overwrite(use, output_index)
+
+    @cached_property
+    def _updated_into(self) -> dict[tuple[Instruction, int], list[Index]]:
+        outputs: dict[tuple[Instruction, int], list[Index]] = {}
+        for user, pairs in self._in_place.pairs.items():
+            for use, output_index in pairs:
+                for value in self.dataflow._held_at(*use.position):
+                    outputs.setdefault((user, value), []).append(output_index)
+        return outputs
+
+    def _outputs_in_place(self, use: Use) -> list[Index]:
+        """The outputs that the used value becomes in place, through this operand or another."""
+        values = self.dataflow._held_at(*use.position)
+        return [output for value in values for output in self._updated_into.get((use.instruction, value), ())]
+
+    def _may_overwrite(self, use: Use, output_index: Index) -> bool:
+        """The rule for equal shapes. Only a sort's answer depends on which output it is."""
+        user, number, _ = use
+        opcode = user.opcode
+        if opcode == "fusion":
+            return self._fusion_may_overwrite(use)
+        if opcode == "while" or opcode == "conditional":
+            return True
+        if opcode in _ONLY_SLOT:
+            return number == _ONLY_SLOT[opcode] and user.operands.count(user.operands[number]) == 1
+        if opcode == "sort":
+            operand = user.operands[number]
+            is_own_output = output_index[:1] == (number,) and user.operands.count(operand) == 1
+            return len(operand.users) == 1 and (len(user.operands) == 1 or is_own_output)
+        return self._elementwise.takes(user, number)
+
+    def _fusion_may_overwrite(self, use: Use) -> bool:
+        fusion, number, index = use
+        kind, fused = fusion.attributes.get("kind"), fusion.callees[0]
+        if kind == "kOutput" and fused.root.opcode == "add":
+            products = [
+                n for n, term in enumerate(fused.root.operands) if term.opcode in ("dot", "convolution")
+            ]
+            uses = self.dataflow.uses(Value(fused.parameters[number], index))
+            return bool(products) and uses == [Use(fused.root, 1 - products[0])]
+        return self._elementwise.fusion_takes(fusion, number, tuples_pass=kind in ("kLoop", "kInput"))

@@ -1,0 +1,67 @@
+"""Facts straight from the tables, for a module as it stands or while it is edited."""
+
+from hlocheck import hlo
+from hlocheck.hlo import Change, Facts, Module, Request
+from hlocheck.optimized._aliases import Aliases
+from hlocheck.optimized._dataflow import Dataflow
+from hlocheck.optimized._ordering import Ordering
+from hlocheck.optimized._reachability import Reachability
+
+
+class Analysis:
+    """The optimized analysis, as the harness sees it."""
+
+    dataflow_type = Dataflow
+    aliases_type = Aliases
+    ordering_type = Ordering
+    _reachability_type = Reachability
+
+    def facts(self, module: Module, request: Request) -> Facts:
+        return self._describe(self._dataflow(module, request), request, None)
+
+    def follow(self, module: Module) -> hlo.Follower:
+        return _Follower(self, module)
+
+    def _dataflow(self, module: Module, request: Request) -> Dataflow:
+        return self.dataflow_type(
+            module, ssa_form=request.ssa_form, bitcast_defines_value=request.bitcast_defines_value
+        )
+
+    def _describe(self, dataflow: Dataflow, request: Request, reachability: Reachability | None) -> Facts:
+        table = dataflow._table
+        values = table.facts(request.ssa_form)
+        if not request.has_buffers:
+            return Facts(dataflow.module.name, values)
+        aliases, name = self.aliases_type(dataflow), table.names.__getitem__
+        buffers = [list(map(name, buffer)) for buffer in aliases._shared_buffers()]
+        interference = {}
+        for ordering_name in request.orderings:
+            ordering = self.ordering_type(aliases, ordering_name)
+            if reachability is not None:
+                ordering._follow(reachability)
+            interference[ordering_name] = ordering.interference(pairs=request.pairs)
+        return Facts(dataflow.module.name, values, buffers, interference)
+
+
+class _Follower:
+    """Dataflow and reachability follow the edits. Buffers and pairs are worked out from them on request."""
+
+    def __init__(self, analysis: Analysis, module: Module) -> None:
+        self._analysis, self._module = analysis, module
+        self._reachability = analysis._reachability_type()
+        self._dataflows: dict[tuple[bool, bool], Dataflow] = {}
+        self._dataflow(Request())
+
+    def _dataflow(self, request: Request) -> Dataflow:
+        mode = request.ssa_form, request.bitcast_defines_value
+        if mode not in self._dataflows:
+            self._dataflows[mode] = self._analysis._dataflow(self._module, request)
+        return self._dataflows[mode]
+
+    def update(self, change: Change) -> None:
+        self._reachability.update(change)
+        for dataflow in self._dataflows.values():
+            dataflow.update(change)
+
+    def facts(self, request: Request) -> Facts:
+        return self._analysis._describe(self._dataflow(request), request, self._reachability)

@@ -1,0 +1,53 @@
+"""Bit matrices as lists of Python integers, one a row."""
+
+from collections.abc import Sequence
+
+
+def transpose(rows: Sequence[int]) -> list[int]:
+    """Of a square matrix, by swapping ever smaller off-diagonal blocks (Eklundh's method)."""
+    size = 1 << max(len(rows) - 1, 0).bit_length()
+    result = [*rows, *[0] * (size - len(rows))]
+    half = size >> 1
+    mask = (1 << half) - 1
+    while half:
+        for start in range(0, len(rows), 2 * half):
+            for upper in range(start, start + half):
+                if swapped := (result[upper] >> half ^ result[upper + half]) & mask:
+                    result[upper] ^= swapped << half
+                    result[upper + half] ^= swapped
+        half >>= 1
+        mask ^= mask << half
+    return result[: len(rows)]
+
+
+class ColumnCounter:
+    """Counts the set bits of each column, at about five integer operations a row.
+
+    Level k holds up to two rows of weight 2**k. A third goes through a full adder, which carries one up.
+    """
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+        self._sums = [0] * 64
+        self._waiting = [0] * 64
+
+    def add(self, row: int) -> None:
+        sums, waiting, level = self._sums, self._waiting, 0
+        while row and (other := waiting[level]):
+            waiting[level] = 0
+            odd = row ^ other
+            row, sums[level] = row & other | odd & sums[level], odd ^ sums[level]
+            level += 1
+        if row:
+            waiting[level] = row
+
+    def counts(self) -> list[int]:
+        digits, carry = [], 0
+        for total, waiting in zip(self._sums, self._waiting, strict=True):
+            odd = total ^ waiting
+            digits.append(odd ^ carry)
+            carry = total & waiting | odd & carry
+        while len(digits) > 1 and not digits[-1]:
+            digits.pop()
+        planes = "".join(f"{digit:0{self._width}b}" for digit in reversed(digits))
+        return [int(planes[column :: self._width], 2) for column in reversed(range(self._width))]

@@ -1,0 +1,208 @@
+"""The flow graph: positions as integer slots, each with the slots whose values it takes.
+
+An instruction's slots are consecutive, a tuple before its elements. Any subshape is therefore a range,
+and forwarding it is a `zip` of ranges. A value goes by the slot that defines it.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+
+from hlocheck.hlo import CallGraph, Change, Index, Instruction, Module, Position, Shape
+
+Sources = tuple[int, ...] | None
+"""The slots that a slot forwards or merges; `None` if it defines a value."""
+
+_MERGING = frozenset({"while", "conditional"})
+_PASSING = frozenset({"add-dependency", "domain", "opt-barrier", "all-reduce-done"})
+_ASYNC = frozenset(
+    {"async-start", "async-update", "async-done", "copy-start", "copy-done", "send", "recv-done"}
+    | {"all-gather-start", "all-gather-done", "collective-permute-start", "collective-permute-done"}
+)
+
+
+class FlowGraph:
+    linked_opcodes = (
+        _MERGING
+        | _PASSING
+        | _ASYNC
+        | {"parameter", "tuple", "get-tuple-element", "call", "copy", "select", "bitcast"}
+    )
+    """Every other opcode defines all that it holds, so `sources_of` is not asked about it."""
+
+    def __init__(self, module: Module, call_graph: CallGraph, bitcast_defines_value: bool) -> None:
+        self.call_graph = call_graph
+        self.bitcast_defines_value = bitcast_defines_value
+        self.slots: dict[Instruction, range] = {}
+        self.owner: list[Instruction] = []
+        self.index: list[Index] = []
+        self.sources: dict[int, tuple[int, ...]] = {}
+        self.readers: dict[int, set[int]] = {}
+        self.merges: set[int] = set()
+        for computation in module.computations:
+            self._allocate(computation.instructions)
+        linked = self.linked_opcodes
+        for instruction in [i for i in self.slots if i.opcode in linked]:
+            self._link(instruction)
+
+    def slot(self, instruction: Instruction, index: Index) -> int:
+        """Raises `IndexError` for an index that the shape lacks."""
+        if not index:
+            return self.slots[instruction].start
+        indices = instruction.shape.indices
+        offset = bisect_left(indices, index)  # A tuple before its elements is lexicographic order.
+        if offset == len(indices) or indices[offset] != index:
+            raise IndexError(f"there is no position {Position(instruction, index)}")
+        return self.slots[instruction].start + offset
+
+    def position(self, slot: int) -> Position:
+        return Position(self.owner[slot], self.index[slot])
+
+    def sources_of(self, instruction: Instruction) -> Sequence[Sources]:
+        """The sources of each of the instruction's slots, or nothing if they all define values."""
+        opcode, operands, slots = instruction.opcode, instruction.operands, self.slots
+        if opcode == "get-tuple-element":
+            first = self.slot(operands[0], (instruction.number,))
+            return [*zip(range(first, first + len(slots[instruction])), strict=True)]
+        if opcode == "tuple":
+            return [None, *zip(chain.from_iterable(map(slots.__getitem__, operands)), strict=True)]
+        if opcode == "parameter":
+            return self._side_by_side(self._arguments(instruction))
+        if opcode == "copy" or opcode == "select":
+            if not instruction.shape.is_tuple:
+                return ()
+            return [None, *self._side_by_side(operands[-2:])[1:]]
+        if opcode == "while":
+            return self._side_by_side([operands[0], instruction.body.root])
+        if opcode == "call" or opcode == "conditional":
+            return self._side_by_side([callee.root for callee in instruction.callees])
+        if opcode in _PASSING or (opcode == "bitcast" and not self.bitcast_defines_value):
+            return self._side_by_side(operands[:1])
+        if opcode in _ASYNC:
+            return [self.async_sources(instruction, *item) for item in instruction.shape.subshapes.items()]
+        return ()
+
+    def is_merge(self, instruction: Instruction) -> bool:
+        if instruction.opcode == "parameter":
+            return any(caller.opcode in _MERGING for caller in self.call_graph.callers(instruction.parent))
+        return instruction.opcode in _MERGING
+
+    def async_sources(self, step: Instruction, index: Index, shape: Shape) -> Sources:
+        source = _async_source(step, index, is_leaf=not shape.is_tuple)
+        return None if source is None else (self.slot(*source),)
+
+    def _side_by_side(self, instructions: Iterable[Instruction]) -> list[tuple[int, ...]]:
+        return [*zip(*map(self.slots.__getitem__, instructions), strict=True)]
+
+    def _arguments(self, parameter: Instruction) -> list[Instruction]:
+        computation, arguments = parameter.parent, []
+        if self.call_graph.is_embedded(computation):
+            return []
+        for caller in self.call_graph.callers(computation):
+            if caller.opcode == "while":
+                arguments += [caller.operands[0], caller.body.root]
+            elif caller.opcode == "conditional":
+                branches = zip(caller.callees, caller.operands[1:], strict=True)
+                arguments += [operand for branch, operand in branches if branch is computation]
+            else:
+                arguments.append(caller.operands[parameter.number])
+        return arguments
+
+    def _allocate(self, instructions: Iterable[Instruction]) -> None:
+        slots, owner, index = self.slots, self.owner, self.index
+        end = len(owner)
+        for instruction in instructions:
+            indices = instruction.shape.indices
+            start, end = end, end + len(indices)
+            slots[instruction] = range(start, end)
+            owner += [instruction] * len(indices)
+            index += indices
+
+    def _link(self, instruction: Instruction) -> None:
+        taken = self.sources_of(instruction)
+        if not taken:
+            return
+        slots, all_sources, readers = self.slots[instruction], self.sources, self.readers
+        if self.is_merge(instruction):
+            self.merges.update(slots)
+        for slot, sources in zip(slots, taken, strict=True):
+            if sources is not None:
+                all_sources[slot] = sources
+                for source in sources:
+                    if source in readers:
+                        readers[source].add(slot)
+                    else:
+                        readers[source] = {slot}
+
+    def update(self, change: Change) -> list[int]:
+        """Follow an edit. Returns the slots that have new sources. Slots are never reused."""
+        self._allocate(change.added)
+        changed: list[int] = []
+        for instruction in change.added:
+            self._link(instruction)
+            changed += [slot for slot in self.slots[instruction] if slot in self.sources]
+        for instruction in self._disturbed_by(change):
+            changed += self._relink(instruction)
+        for instruction in change.removed:
+            for slot in self.slots.pop(instruction):
+                for source in self.sources.pop(slot, ()):
+                    self.readers[source].discard(slot)
+        return changed
+
+    def _disturbed_by(self, change: Change) -> list[Instruction]:
+        disturbed = list(change.rewired)
+        if change.old_root is not None:
+            disturbed += self.call_graph.callers(change.computation)
+        parameters = [p for caller in disturbed for callee in caller.callees for p in callee.parameters]
+        return [i for i in dict.fromkeys(disturbed + parameters) if i.opcode in self.linked_opcodes]
+
+    def _relink(self, instruction: Instruction) -> list[int]:
+        old: Callable[[int], Sources] = self.sources.get
+        pairs = zip(self.slots[instruction], self.sources_of(instruction), strict=False)
+        changed = {slot: sources for slot, sources in pairs if sources != old(slot) and sources is not None}
+        for slot, sources in changed.items():
+            for source in self.sources[slot]:
+                self.readers[source].discard(slot)
+            for source in sources:
+                self.readers.setdefault(source, set()).add(slot)
+        self.sources.update(changed)
+        return list(changed)
+
+    def downstream(self, slots: Iterable[int]) -> list[int]:
+        """These slots and all that their values can flow to."""
+        found = list(dict.fromkeys(slots))
+        seen = set(found)
+        for slot in found:
+            for reader in self.readers.get(slot, ()):
+                if reader not in seen:
+                    seen.add(reader)
+                    found.append(reader)
+        return found
+
+
+def _async_source(step: Instruction, index: Index, *, is_leaf: bool) -> tuple[Instruction, Index] | None:
+    operands = step.operands
+    match step.opcode, index:
+        case "async-start", (0, number, *rest) if is_leaf:
+            return operands[number], tuple(rest)
+        case "async-start", (1, *rest) if is_leaf:
+            return step.callees[0].root, tuple(rest)
+        case "async-update", _ if is_leaf:
+            return operands[0], index
+        case "async-done" | "all-gather-done" | "collective-permute-done", _ if is_leaf:
+            return operands[0], (1, *index)
+        case "copy-start", (1,):
+            return operands[0], ()
+        case "copy-done", ():
+            return operands[0], (0,)
+        case "send", (0, *rest):
+            return operands[0], tuple(rest)
+        case "recv-done", (0, *_):
+            return operands[0], index
+        case "collective-permute-start", (0, *rest) if "slice_sizes" in step.attributes:
+            return (operands[0], tuple(rest)) if is_leaf else None
+        case "all-gather-start" | "collective-permute-start", (0,) if len(operands) == 1:
+            return operands[0], ()
+        case "all-gather-start" | "collective-permute-start", (0, number) if len(operands) > 1:
+            return operands[number], ()
+    return None

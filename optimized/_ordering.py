@@ -1,0 +1,168 @@
+"""Single questions by walking the call tree, and all pairs at once by blocks of a bit matrix."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from hlocheck import hlo
+from hlocheck.hlo import Computation, Instruction, Interference, OrderingName, Use, Value
+from hlocheck.optimized._aliases import Aliases
+from hlocheck.optimized._bits import ColumnCounter, transpose
+from hlocheck.optimized._block import Block
+from hlocheck.optimized._call_tree import CallTree
+from hlocheck.optimized._dataflow import Dataflow
+from hlocheck.optimized._reachability import Reachability, predecessors
+
+BLOCK_BITS = 1 << 31
+"""About how many bits the masks of one block may take together."""
+
+_MASKS_PER_COMPUTATION = 6
+
+
+class Ordering(hlo.Ordering):
+    aliases: Aliases
+    dataflow: Dataflow
+    _block_type = Block
+
+    def __init__(self, aliases: hlo.Aliases, name: OrderingName = "dependency") -> None:
+        if not isinstance(aliases, Aliases):
+            raise TypeError("optimized.Ordering needs optimized.Aliases")
+        super().__init__(aliases, name)
+        self._reachability = Reachability()
+        self._is_following = False
+
+    def _follow(self, reachability: Reachability) -> None:
+        """Take the dependency order from rows that were kept up to date across edits."""
+        self._reachability, self._is_following = reachability, True
+
+    @cached_property
+    def _tree(self) -> CallTree:
+        return CallTree(self.dataflow.call_graph)
+
+    @cached_property
+    def _places(self) -> dict[Instruction, int]:
+        return {instruction: place for place, instruction in enumerate(self.dataflow.module.instructions())}
+
+    def executes_before(self, a: Instruction, b: Instruction) -> bool:
+        met = self._tree.meet(a, b)
+        if met is None:
+            return False
+        a, a_callee, b, b_callee = met
+        if a is b:
+            is_own_result = a.opcode == "conditional" and b_callee < 0 <= a_callee
+            return is_own_result or (a.opcode in ("while", "conditional") and 0 <= a_callee < b_callee)
+        if self.name == "dependency":
+            return self._reachability.leads_to(a, b)
+        return not a.is_root and self._places[a] < self._places[b]
+
+    def _is_in_later_branch(self, a: Instruction, b: Instruction) -> bool:
+        met = self._tree.meet(a, b)
+        return (
+            met is not None and met[0] is met[2] and met[0].opcode == "conditional" and met[1] > met[3] >= 0
+        )
+
+    def defined_before(self, a: Value, b: Value) -> bool:
+        first, second, is_nested = a.instruction, b.instruction, self._tree.is_nested
+        entry = self.dataflow.module.entry
+        if second.opcode == "parameter" and second.parent is entry:
+            return False
+        if first.opcode == "parameter" and first.parent is entry:
+            return True
+        if b.is_phi and second.opcode == "parameter":
+            return not is_nested(first, second.parent) and self.executes_before(first, second)
+        return (
+            (a.is_phi and first.opcode == "parameter" and is_nested(second, first.parent))
+            or (b.is_phi and is_nested(first, *second.callees))
+            or self.executes_before(first, second)
+        )
+
+    def use_before_definition(self, use: Use, value: Value) -> bool:
+        user, definer, is_nested = use.instruction, value.instruction, self._tree.is_nested
+        if user is definer:
+            return user.opcode == "conditional" or self.aliases.can_share(use, value.index)
+        if self.executes_before(user, definer) or self._is_in_later_branch(user, definer):
+            return True
+        if definer.opcode == "while" and is_nested(user, *definer.callees):
+            return True
+        if user.opcode == "while":
+            return definer in user.condition.parameters or is_nested(definer, user.body)
+        if user.opcode in ("async-start", "async-update", "async-done"):
+            return is_nested(definer, *user.async_start.callees)
+        return user.opcode in ("call", "conditional") and is_nested(definer, *user.callees)
+
+    def _returners(self, value: Value) -> list[Computation]:
+        holders = map(self.dataflow._flow.owner.__getitem__, self.dataflow._slots_of(value))
+        return [holder.parent for holder in holders if holder.is_root]
+
+    def _is_read(self, use: Use) -> bool:
+        user, number, index = use
+        if user.opcode != "fusion" or user.attributes.get("kind") != "kLoop":
+            return True
+        parameter = Value(user.callees[0].parameters[number], index)
+        return bool(self.dataflow.uses(parameter) or self._returners(parameter))
+
+    def live_range_strictly_before(self, a: Value, b: Value) -> bool:
+        if not self.defined_before(a, b):
+            return False
+        returners, is_nested = self._returners(a), self._tree.is_nested
+        if self.dataflow.module.entry in returners or is_nested(b.instruction, *returners):
+            return False
+        uses = list(filter(self._is_read, self.dataflow.uses(a)))
+        if not all(self.use_before_definition(use, b) for use in uses):
+            return False
+        is_second_hand = any(
+            user.opcode == "conditional"
+            and user.operands[number] is not a.instruction
+            and is_nested(b.instruction, *user.callees)
+            for user, number, _ in uses
+        )
+        return not (
+            is_second_hand and any(self._is_in_later_branch(use.instruction, b.instruction) for use in uses)
+        )
+
+    def may_interfere(self, a: Value, b: Value) -> bool:
+        return a != b and not (self.live_range_strictly_before(a, b) or self.live_range_strictly_before(b, a))
+
+    def interference(self, *, pairs: bool = True) -> Interference:
+        lifetimes = self.aliases._lifetimes
+        names = list(map(lifetimes.table.names.__getitem__, lifetimes.values))
+        return (
+            Interference.from_rows(names, self._rows(len(names)))
+            if pairs
+            else Interference(names, self._counts(len(names)))
+        )
+
+    def _rows(self, count: int) -> list[int]:
+        before = [0] * count
+        for columns, rows in self._blocks():
+            before = [row | part << columns.start for row, part in zip(before, rows, strict=True)]
+        everything = (1 << count) - 1
+        both_ways = enumerate(zip(before, transpose(before), strict=True))
+        return [everything ^ (later | earlier | 1 << value) for value, (later, earlier) in both_ways]
+
+    def _counts(self, count: int) -> list[int]:
+        """No two values are each defined before the other, so no pair is in both a row and its column."""
+        partners = [count - 1] * count
+        for columns, rows in self._blocks():
+            counter = ColumnCounter(len(columns))
+            for value, row in enumerate(rows):
+                if row:
+                    partners[value] -= row.bit_count()
+                    counter.add(row)
+            for value, earlier in zip(columns, counter.counts(), strict=True):
+                partners[value] -= earlier
+        return partners
+
+    def _blocks(self) -> Iterator[tuple[range, Iterator[int]]]:
+        lifetimes = self.aliases._lifetimes
+        count = len(lifetimes.values)
+        masks = sum(len(c.instructions) + _MASKS_PER_COMPUTATION for c in lifetimes.computations)
+        width = max(1, BLOCK_BITS // masks)
+        edges = self._edges if self.name == "dependency" else None
+        for start in range(0, count, width):
+            columns = range(start, min(start + width, count))
+            yield columns, self._block_type(lifetimes, columns, edges).rows()
+
+    def _edges(self, computation: Computation) -> Sequence[Sequence[Instruction]]:
+        if self._is_following:
+            return self._reachability.edges(computation)
+        return list(map(predecessors, computation.instructions))

@@ -1,0 +1,82 @@
+"""The phi graph, which decides the merges that need a phi."""
+
+from collections import deque
+from collections.abc import Collection, Container, Mapping
+
+NOTHING = -1
+"""What a merge holds until a value arrives."""
+
+
+class PhiGraph:
+    """`inputs` gives the values that meet at each merge, as if every merge defined a phi.
+
+    `phis` also has the phis that were settled earlier. Several values that are not phis reach each of
+    those, or it would be gone, so nothing upstream of them needs another look.
+    """
+
+    def __init__(self, inputs: Mapping[int, Collection[int]], phis: Container[int]) -> None:
+        self.inputs = inputs
+        self.phis = phis
+        self.holds = dict.fromkeys(inputs, NOTHING)
+        self.users: dict[int, list[int]] = {merge: [] for merge in inputs}
+        for merge, values in inputs.items():
+            for value in values:
+                if value in inputs:
+                    self.users[value].append(merge)
+
+    def settle(self) -> None:
+        self.propagate()
+        self.prune()
+
+    def propagate(self) -> None:
+        """Leave a phi wherever several values that are not phis arrive, through any chain of merges."""
+        holds, pending = self.holds, deque(self.inputs)
+        while pending:
+            merge = pending.popleft()
+            arriving = {holds.get(value, value) for value in self.inputs[merge]}
+            arriving.discard(NOTHING)
+            if arriving and (held := self.meet(merge, arriving)) != holds[merge]:
+                holds[merge] = held
+                pending += self.users[merge]
+
+    def meet(self, merge: int, arriving: set[int]) -> int:
+        """What a merge holds. It only ever goes from nothing to a value to its own phi, so this ends."""
+        if len(arriving) == 1:
+            (value,) = arriving
+            if value not in self.phis:
+                return value
+        return merge
+
+    def prune(self) -> None:
+        """Replace each phi that has one input besides itself, until none is left."""
+        holds = self.holds
+        pending = [merge for merge, held in holds.items() if held == merge]
+        while pending:
+            phi = pending.pop()
+            if holds.get(phi) == phi:
+                others = set(map(self.resolve, self.inputs[phi]))
+                others.discard(phi)
+                if len(others) == 1:
+                    pending += self.users[phi]
+                    self.retire(phi, others.pop())
+
+    def retire(self, phi: int, replacement: int) -> None:
+        """The phi stays in `holds`, as a pointer for whatever still refers to it."""
+        self.holds[phi] = replacement
+        if replacement in self.users:
+            shorter, longer = sorted((self.users[phi], self.users[replacement]), key=len)
+            longer += shorter
+            self.users[replacement] = longer
+
+    def resolve(self, value: int) -> int:
+        """The live end of a chain of replacements."""
+        holds, end = self.holds, value
+        while (following := holds.get(end, end)) != end:
+            end = following
+        while value != end:
+            holds[value], value = end, holds[value]
+        return end
+
+    def substitute(self, values: tuple[int, ...]) -> tuple[int, ...]:
+        """A value set with its needless phis replaced."""
+        return (self.resolve(values[0]),) if len(values) == 1 else tuple(set(map(self.resolve, values)))

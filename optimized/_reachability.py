@@ -1,0 +1,89 @@
+"""Which instructions lead to which by data and control edges, kept up to date across edits."""
+
+from collections.abc import Sequence
+
+from hlocheck.hlo import Change, Computation, Instruction
+
+
+def predecessors(instruction: Instruction) -> Sequence[Instruction]:
+    controls = instruction.control_predecessors
+    return [*instruction.operands, *controls] if controls else instruction.operands
+
+
+class Rows:
+    """One computation's rows. An instruction's row has a bit for each that leads to it.
+
+    A row is worked out when it is first asked for, so one query pays for one walk. Rows and bits go by
+    an id that is never reused: a new instruction cannot inherit what was known of a deleted one.
+    """
+
+    def __init__(self, computation: Computation) -> None:
+        self.by_id = list(computation.instructions)
+        self.ids = {instruction: number for number, instruction in enumerate(self.by_id)}
+        self.rows: dict[int, int] = {}
+
+    def admit(self, instruction: Instruction) -> None:
+        self.ids[instruction] = len(self.by_id)
+        self.by_id.append(instruction)
+
+    def forget(self, instruction: Instruction) -> None:
+        self.rows.pop(self.ids.pop(instruction), None)
+
+    def update(self, change: Change) -> None:
+        """Only the rows of rewired instructions, and of those that they lead to, can change."""
+        for instruction in change.added:
+            self.admit(instruction)
+        if rewired := {self.ids[instruction] for instruction in change.rewired}:
+            mask = sum(1 << number for number in rewired)
+            self.rows = {n: row for n, row in self.rows.items() if n not in rewired and not row & mask}
+        for instruction in change.removed:
+            self.forget(instruction)
+
+    def row(self, instruction: Instruction) -> int:
+        ids, rows = self.ids, self.rows
+        if ids[instruction] not in rows:
+            row, bits, pending = 0, bytearray(len(self.by_id) // 8 + 1), [instruction]
+            while pending:
+                for earlier in predecessors(pending.pop()):
+                    number = ids[earlier]
+                    if not bits[number >> 3] >> (number & 7) & 1:
+                        bits[number >> 3] |= 1 << (number & 7)
+                        if number in rows:
+                            row |= rows[number]
+                        else:
+                            pending.append(earlier)
+            rows[ids[instruction]] = row | int.from_bytes(bits, "little")
+        return rows[ids[instruction]]
+
+    def nearest(self, instruction: Instruction) -> list[Instruction]:
+        """A few of those that lead to it, through which all the others do."""
+        found, remaining = [], self.row(instruction)
+        while remaining:
+            number = remaining.bit_length() - 1
+            found.append(self.by_id[number])
+            remaining &= ~(self.row(found[-1]) | 1 << number)
+        return found
+
+
+class Reachability:
+    rows_type = Rows
+
+    def __init__(self) -> None:
+        self._rows: dict[Computation, Rows] = {}
+
+    def _of(self, computation: Computation) -> Rows:
+        if computation not in self._rows:
+            self._rows[computation] = self.rows_type(computation)
+        return self._rows[computation]
+
+    def leads_to(self, a: Instruction, b: Instruction) -> bool:
+        rows = self._of(b.parent)
+        return bool(rows.row(b) >> rows.ids[a] & 1)
+
+    def edges(self, computation: Computation) -> list[Sequence[Instruction]]:
+        """For each instruction, predecessors that imply its whole row."""
+        return list(map(self._of(computation).nearest, computation.instructions))
+
+    def update(self, change: Change) -> None:
+        if change.computation in self._rows:
+            self._rows[change.computation].update(change)

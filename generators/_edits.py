@@ -6,6 +6,7 @@ from random import Random
 
 from hlocheck import hlo
 from hlocheck.generators._rewrite import is_chained
+from hlocheck.generators._shapes import CONTEXT, TOKEN, has_pinned
 from hlocheck.hlo import CallGraph, Change, Computation, Instruction, Module, Shape
 
 _TRIES = 30
@@ -27,8 +28,18 @@ def random_edit(module: Module, rng: Random) -> Change | None:
     return None
 
 
+def _is_tied(instruction: Instruction) -> bool:
+    """Whether XLA restricts who may use it."""
+    return is_chained(instruction) or has_pinned(instruction.shape) or _has_send_or_recv(instruction.shape)
+
+
+def _has_send_or_recv(shape: Shape) -> bool:
+    """A loop may carry one in its state, from where it must reach the done of its own channel."""
+    return shape.elements[1:] == (CONTEXT, TOKEN) or any(map(_has_send_or_recv, shape.elements))
+
+
 def _free(instructions: list[Instruction]) -> list[Instruction]:
-    return [instruction for instruction in instructions if not is_chained(instruction)]
+    return [instruction for instruction in instructions if not _is_tied(instruction)]
 
 
 def _slot(computation: Computation, rng: Random) -> tuple[Instruction, int] | None:
@@ -36,7 +47,7 @@ def _slot(computation: Computation, rng: Random) -> tuple[Instruction, int] | No
         (user, number)
         for user in computation.instructions
         for number, operand in enumerate(user.operands)
-        if not is_chained(operand)
+        if not _is_tied(operand)
     ]
     return rng.choice(slots) if slots else None
 
@@ -108,7 +119,7 @@ def _delete(computation: Computation, rng: Random, name: str) -> Change | None:
         for instruction in computation.instructions
         if not (instruction.users or instruction.is_root or instruction.callees)
         and instruction.opcode != "parameter"
-        and not any(map(is_chained, instruction.operands))
+        and not any(map(_is_tied, instruction.operands))
     ]
     return hlo.delete_instruction(rng.choice(unused)) if unused else None
 

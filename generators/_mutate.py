@@ -35,17 +35,25 @@ def mutate(start: Module, plan: Plan, genes: Sequence[int]) -> Module:
 
 def _is_plain(shape: Shape) -> bool:
     is_signed = bool(re.fullmatch(r"s(8|16|32|64)|b?f16|f32|f64", shape.element_type))
-    return is_signed and bool(shape.dimensions) and shape.element_count > 0 and not shape.dynamic_dimensions
+    return (
+        is_signed
+        and bool(shape.dimensions)
+        and shape.element_count > 0
+        and not (shape.dynamic_dimensions or shape.is_pinned)
+    )
 
 
 def _graft(module: Module, plan: Plan, rng: Random, genes: Sequence[int]) -> None:
-    """Put steps before some instruction, and give it one of their results."""
+    """Put steps before some instruction, and give it one of their results. They run on the main thread only."""
     graph = CallGraph(module)
     slots = [
         (user, number)
         for user in module.instructions()
         for number, operand in enumerate(user.operands)
-        if graph.is_control_flow(user.parent) and _is_plain(operand.shape) and not is_chained(operand)
+        if graph.is_control_flow(user.parent)
+        and not user.parent.attributes
+        and _is_plain(operand.shape)
+        and not is_chained(operand)
     ]
     if not slots:
         return

@@ -40,6 +40,10 @@ def has_token(shape: Shape) -> bool:
     return shape == TOKEN or any(map(has_token, shape.elements))
 
 
+def has_pinned(shape: Shape) -> bool:
+    return shape.is_pinned or any(map(has_pinned, shape.elements))
+
+
 def literal(shape: Shape, first: int = 0) -> str:
     """The text of a constant array whose elements count up from `first`."""
     if not shape.dimensions:

@@ -39,6 +39,8 @@ def decorations(module: Module) -> Iterator[Move]:
 
 
 def _strip(module: Module, names: Sequence[str], header: Sequence[str]) -> None:
+    if "frontend_attributes" in names:
+        names = [*names, "is_composite"]
     for instruction in module.instructions():
         drop_attributes(instruction, names)
     for name in header:

@@ -155,5 +155,6 @@ def _instruction_cost(instruction: Instruction) -> int:
     cost += len(attributes) + attributes.get("output_to_operand_aliasing", "").count(":")
     cost += attributes.get("kind", "kLoop") != "kLoop"
     return cost + sum(
-        1 + bool(s.layout) + (bool(s.dimensions) and s != VECTOR) for s in shape.subshapes.values()
+        1 + bool(s.layout) + s.is_pinned + (bool(s.dimensions) and s != VECTOR)
+        for s in shape.subshapes.values()
     )

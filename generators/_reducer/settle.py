@@ -11,9 +11,11 @@ from hlocheck.generators._reducer.moves import (
     set_operand_aliases,
 )
 from hlocheck.generators._rewrite import called_from, is_chained
+from hlocheck.generators._shapes import has_pinned
 from hlocheck.hlo import Alias, AliasConfig, Computation, Instruction, Module, Shape
 
 _TAKE_ANY_PARAMETERS = frozenset({"call", "fusion", "async-start"})
+_UNPACKING = ("parameter", "get-tuple-element")
 _DESCRIBE_SIGNATURE = (
     "entry_computation_layout",
     "allow_spmd_sharding_propagation_to_parameters",
@@ -53,7 +55,53 @@ def settle(moved: Module, before: Module, spared: Container[Instruction]) -> Mod
         hlo.verify(settled)
     except hlo.InvalidModule as error:
         raise Inapplicable from error
+    if (faults := _broken_chains(settled)) and faults > _broken_chains(before):
+        raise Inapplicable
+    if (pinned := _pinned_part(settled)) and pinned != _pinned_part(before):
+        raise Inapplicable
     return settled
+
+
+def _pinned_part(module: Module) -> list[object]:
+    """XLA has many rules for buffer types, so what touches one either stays as it is or goes altogether."""
+    holders = {instruction for instruction in module.instructions() if has_pinned(instruction.shape)}
+    return [
+        (
+            i.name,
+            i.opcode,
+            i.shape,
+            [o.name for o in i.operands if o in holders],
+            i.operand_aliases,
+            i.is_root,
+        )
+        + (i.parent is module.entry,)
+        for i in module.instructions()
+        if holders and (i in holders or not holders.isdisjoint(i.operands))
+    ]
+
+
+def _broken_chains(module: Module) -> int:
+    """Counts what XLA's verifier checks of operations in flight and ours does not.
+
+    No move parts a start from its done, but a loop may carry a send or recv in its state.
+    """
+    faults = 0
+    for instruction in module.instructions():
+        if instruction.opcode == "async-start":
+            wrapped = instruction.callees[0]
+            faults += wrapped.root.opcode == "parameter"
+            faults += sum(not i.is_root and i.opcode not in _UNPACKING for i in wrapped.instructions)
+        elif instruction.opcode in ("send", "recv"):
+            faults += [user.opcode for user in instruction.users] not in (
+                ["tuple"],
+                [instruction.opcode + "-done"],
+            )
+        elif instruction.opcode in ("send-done", "recv-done"):
+            start = instruction.operands[0]
+            is_own = start.opcode + "-done" == instruction.opcode
+            is_own &= start.attributes.get("channel_id") == instruction.attributes.get("channel_id")
+            faults += not is_own and start.opcode != "get-tuple-element"
+    return faults
 
 
 def _follow_callee(instruction: Instruction, kept: dict[Computation, list[int]]) -> None:

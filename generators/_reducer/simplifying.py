@@ -148,12 +148,7 @@ def _end_with_root(module: Module, computation: Computation) -> None:
 
 def shapes(module: Module) -> Iterator[Move]:
     yield (_make_vectors,)
-    if any(
-        shape.layout
-        for instruction in module.instructions()
-        for shape in instruction.shape.subshapes.values()
-    ):
-        yield (_drop_layouts,)
+    yield (_drop_layouts,)
 
 
 def _as_vectors(shape: Shape) -> Shape:
@@ -169,6 +164,7 @@ def _make_vectors(module: Module) -> None:
     changed = {i for i in module.instructions() if _as_vectors(i.shape) != i.shape}
     for instruction in module.instructions():
         if instruction in changed or not changed.isdisjoint(instruction.operands):
+            _forget_pinning(instruction)
             reshape(instruction, _as_vectors(instruction.shape))
             _refit(instruction)
 
@@ -194,11 +190,18 @@ def _refit(instruction: Instruction) -> None:
             raise Inapplicable
 
 
+def _forget_pinning(instruction: Instruction) -> None:
+    if instruction.attributes.get("custom_call_target") in ('"Pin"', '"Unpin"', '"CreateBuffer"'):
+        instruction.attributes = {**instruction.attributes, "custom_call_target": '"any"'}
+
+
 def _without_layout(shape: Shape) -> Shape:
     elements = tuple(map(_without_layout, shape.elements))
     return Shape(shape.element_type, shape.dimensions, "", shape.dynamic_dimensions, elements)
 
 
 def _drop_layouts(module: Module) -> None:
+    """Buffer types become arrays too."""
     for instruction in module.instructions():
+        _forget_pinning(instruction)
         reshape(instruction, _without_layout(instruction.shape))

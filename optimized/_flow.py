@@ -88,6 +88,8 @@ class FlowGraph:
         return instruction.opcode in _MERGING
 
     def async_sources(self, step: Instruction, index: Index, shape: Shape) -> Sources:
+        if step.opcode == "collective-permute-start" and index == (0,) and shape.is_tuple:
+            return ()
         source = _async_source(step, index, is_leaf=not shape.is_tuple)
         return None if source is None else (self.slot(*source),)
 

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Collection, Container, Mapping
 
 NOTHING = -1
-"""What a merge holds until a value arrives."""
+"""What a merge holds until a value arrives, and for good if it only merges empty positions."""
 
 
 class PhiGraph:
@@ -55,7 +55,7 @@ class PhiGraph:
             phi = pending.pop()
             if holds.get(phi) == phi:
                 others = set(map(self.resolve, self.inputs[phi]))
-                others.discard(phi)
+                others -= {phi, NOTHING}
                 if len(others) == 1:
                     pending += self.users[phi]
                     self.retire(phi, others.pop())
@@ -79,4 +79,4 @@ class PhiGraph:
 
     def substitute(self, values: tuple[int, ...]) -> tuple[int, ...]:
         """A value set with its needless phis replaced."""
-        return (self.resolve(values[0]),) if len(values) == 1 else tuple(set(map(self.resolve, values)))
+        return tuple(set(map(self.resolve, values)) - {NOTHING})

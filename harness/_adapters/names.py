@@ -6,6 +6,8 @@ from pathlib import Path
 from hlocheck import hlo
 
 DEFAULT_TIMEOUT = 10.0
+PATIENT_TIMEOUT = 3600.0
+"""For commands that only want the answer: XLA takes minutes over all pairs of a large module."""
 _CHOICES = "reference, optimized, xla, fault:NAME, package.module:attribute or exec:COMMAND"
 
 
@@ -37,7 +39,7 @@ def resolve(name: str, *, xla_source: Path | None = None, timeout: float = DEFAU
     if kind == "exec":
         from hlocheck._adapters.process import ExecAnalysis
 
-        return ExecAnalysis(_words(rest), timeout)
+        return ExecAnalysis(command_words(rest), timeout)
     if kind and rest:
         from hlocheck._adapters.python import isolated
 
@@ -45,11 +47,12 @@ def resolve(name: str, *, xla_source: Path | None = None, timeout: float = DEFAU
     raise hlo.HloError(f"no analysis is named {name!r}: use {_CHOICES}")
 
 
-def _words(command: str) -> list[str]:
+def command_words(command: str) -> list[str]:
+    """Split as a shell would, but with no shell."""
     try:
         words = shlex.split(command)
     except ValueError as error:
-        raise hlo.HloError(f"cannot split the command after exec: ({error})") from None
+        raise hlo.HloError(f"cannot split the command {command!r}: {error}") from None
     if not words:
-        raise hlo.HloError("exec: needs a command, as in exec:./my-analysis")
+        raise hlo.HloError("the command is empty")
     return words

@@ -54,7 +54,9 @@ class _Commands(click.Group):
         ctx.exit(2)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(package_name="hlocheck")
 def main() -> None:
     """Find bugs in compiler buffer analyses.

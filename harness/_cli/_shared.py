@@ -43,19 +43,18 @@ def report_bad_file(error: hlo.HloError, as_json: bool) -> None:
         print_json({"error": str(error)})
 
 
-def read_module(path: str | os.PathLike[str], *, flat: bool = True) -> hlo.Module:
+def read_module(path: str | os.PathLike[str], *, keeps_shared: bool = False) -> hlo.Module:
+    """Load and flatten, telling the user. With `keeps_shared` the caller flattens, having seen the module as it is."""
     module = hlo.load(path)
     try:
         module.alias_config.verify(module)
     except hlo.InvalidModule as error:
         note(f"{path}: warning: {error}")
     try:
-        flattened = hlo.flatten(module)
+        flat = hlo.flatten(module)
     except hlo.InvalidModule as error:
-        if flat:
-            raise hlo.HloError(f"{path}: error: {error}") from None
-        return module
-    if flat and flattened is not module:
-        added = len(flattened.computations) - len(module.computations)
-        note(f"{path}: note: flattened the call graph: shared computations were cloned ({added} added)")
-    return flattened if flat else module
+        raise hlo.HloError(f"{path}: error: {error}") from None
+    if flat is not module:
+        added = len(flat.computations) - len(module.computations)
+        note(f"{path}: note: flattened the call graph, by cloning shared computations ({added} added)")
+    return module if keeps_shared else flat

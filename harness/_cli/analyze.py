@@ -7,21 +7,43 @@ import click
 
 from hlocheck import hlo
 from hlocheck._adapters.errors import Crashed, TimedOut
-from hlocheck._adapters.names import resolve
-from hlocheck._cli._shared import analysis_option, json_option, print_json, read_module, report_bad_file, xla_source_option
+from hlocheck._adapters.names import PATIENT_TIMEOUT, resolve
+from hlocheck._cli._shared import (
+    analysis_option,
+    json_option,
+    print_json,
+    read_module,
+    report_bad_file,
+    xla_source_option,
+)
 from hlocheck.hlo._facts import ORDERINGS
-
-_PATIENCE = 3600.0  # XLA takes minutes over all pairs of a large module.
 
 
 @click.command("analyze")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @analysis_option
-@click.option("--ordering", "orderings", multiple=True, type=click.Choice(ORDERINGS), help="Count interference under this ordering; repeatable.")
-@click.option("--pairs", is_flag=True, help="List the interfering pairs, under the dependency ordering unless one is given.")
+@click.option(
+    "--ordering",
+    "orderings",
+    multiple=True,
+    type=click.Choice(ORDERINGS),
+    help="Count interference under this ordering; repeatable.",
+)
+@click.option(
+    "--pairs",
+    is_flag=True,
+    help="List the interfering pairs, under the dependency ordering unless one is given.",
+)
 @click.option("--non-ssa", is_flag=True, help="Dataflow without phis; no buffers or interference.")
-@click.option("--bitcast-defines-value", is_flag=True, help="Bitcasts define values; no buffers or interference.")
-@click.option("--flatten/--no-flatten", default=True, show_default=True, help="Clone computations that have several callers.")
+@click.option(
+    "--bitcast-defines-value", is_flag=True, help="Bitcasts define values; no buffers or interference."
+)
+@click.option(
+    "--flatten/--no-flatten",
+    default=True,
+    show_default=True,
+    help="Clone computations that have several callers.",
+)
 @xla_source_option
 @json_option
 def command(
@@ -42,7 +64,7 @@ def command(
         ssa_form=not non_ssa,
         bitcast_defines_value=bitcast_defines_value,
     )
-    answerer = resolve(analysis, xla_source=xla_source, timeout=_PATIENCE)
+    answerer = resolve(analysis, xla_source=xla_source, timeout=PATIENT_TIMEOUT)
     all_answered = True
     gc.disable()  # A module is many objects that all stay alive: collecting meanwhile only costs time.
     for number, path in enumerate(files):
@@ -65,7 +87,7 @@ def command(
 
 
 def _facts(answerer: hlo.Analysis, name: str, path: str, flat: bool, request: hlo.Request) -> hlo.Facts:
-    module = read_module(path, flat=flat)
+    module = read_module(path) if flat else hlo.load(path)
     try:
         return answerer.facts(module, request).limited_to(request)
     except (Crashed, TimedOut, hlo.Unsupported, hlo.HloError) as error:

@@ -32,7 +32,9 @@ def print_facts(facts: hlo.Facts) -> None:
             partners[b].append(a)
         counts = zip(answer.names, answer.partners, strict=True)
         header = ("value", "partners", "" if answer.rows is None else "interferes with")
-        _print_table(title, header, [(name, str(count), _listed(name, partners[name])) for name, count in counts])
+        _print_table(
+            title, header, [(name, str(count), _listed(name, partners[name])) for name, count in counts]
+        )
     click.echo()
 
 

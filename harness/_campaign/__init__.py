@@ -1,0 +1,1 @@
+"""Many modules, on many cores, to a few findings."""

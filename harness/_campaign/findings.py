@@ -1,0 +1,123 @@
+"""A finding, and the self-contained file that holds it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import tempfile
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+from hlocheck import generators, hlo
+from hlocheck._campaign.timeline import Timeline, timeline_of
+from hlocheck._properties.outcome import Failure, key_of
+
+FORMAT = 1
+_TITLE = re.compile(r"//\s*hlocheck finding, format ([0-9]{1,9})")
+_UNSHRUNK = "not shrunk"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Plain data, so that it can go between processes and machines.
+
+    `keys` are those of all the failures on the module, the reported one first. `shown` is the module that the
+    message speaks of, if that is another: the plan, or the flattened module.
+    """
+
+    property: str
+    kind: str
+    message: str
+    text: str
+    instructions: int
+    keys: tuple[str, ...]
+    features: tuple[str, ...]
+    origin: str = ""
+    is_shrunk: bool = False
+    shown: str = ""
+    timeline: Timeline | None = None
+
+    @staticmethod
+    def of(module: hlo.Module, failures: list[Failure], origin: str, *, is_shrunk: bool) -> Finding:
+        failure, text = failures[0], hlo.to_text(module)
+        spoken_of = failure._module or module
+        shown = text if spoken_of is module else hlo.to_text(spoken_of)
+        return Finding(
+            failure.property,
+            failure.kind,
+            failure.message,
+            text,
+            module.instruction_count,
+            tuple(dict.fromkeys(map(key_of, failures))),
+            tuple(sorted(generators.features_of(module))),
+            origin,
+            is_shrunk,
+            "" if shown == text else shown,
+            timeline_of(spoken_of, failure._witness) if failure._witness else None,
+        )
+
+
+def headline(finding: Finding) -> str:
+    return f"{finding.kind.upper()} {finding.property}: {finding.message.splitlines()[0]}"
+
+
+def evidence(finding: Finding) -> list[str]:
+    return finding.message.splitlines()[1:]
+
+
+def file_name(finding: Finding) -> str:
+    digest = hashlib.sha256(f"{finding.keys[0]}\n{finding.text}".encode()).hexdigest()
+    return f"{finding.property}-{digest[:8]}.hlo"
+
+
+def file_text(finding: Finding, replay: str) -> str:
+    wrap = textwrap.TextWrapper(
+        116, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    ).wrap
+    header = [
+        f"hlocheck finding, format {FORMAT}",
+        *(part for line in (headline(finding), *evidence(finding)) for part in wrap(line)),
+        *(["That speaks of this module, made from the one below:"] if finding.shown else []),
+        *(f"  {line}" for line in finding.shown.splitlines() if line),
+        f"Found: {finding.origin}{'' if finding.is_shrunk else f', {_UNSHRUNK}'}",
+        f"Replay: {replay}",
+    ]
+    # Messages quote what an analysis printed, and nothing in that may end the comment.
+    lines = ("".join(character if character.isprintable() else " " for character in line) for line in header)
+    return "".join(f"// {line}\n" for line in lines) + finding.text
+
+
+def save(path: Path, text: str) -> None:
+    """Whole or not at all, whenever the run is stopped."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".saving-") as scratch:
+        draft = Path(scratch, "finding")
+        draft.write_text(text, encoding="utf-8")
+        os.replace(draft, path)
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A file to check again. Only its module counts: what it fails is found out afresh."""
+
+    path: Path
+    text: str
+
+    def module(self) -> hlo.Module:
+        title = _TITLE.match(self.text.lstrip())
+        if title and int(title[1]) > FORMAT:
+            raise hlo.HloError(
+                f"{self.path}:1:1: error: a newer hlocheck wrote this finding; upgrade to read it"
+            )
+        return hlo.parse(self.text, str(self.path))
+
+    @property
+    def origin(self) -> str:
+        found = re.search(r"(?m)^// Found: (.*?)\s*$", self.text)
+        return found[1].removesuffix(f", {_UNSHRUNK}") if found else f"in {self.path.name}"
+
+    @property
+    def is_shrunk(self) -> bool:
+        return not re.search(rf"(?m)^// Found: .*, {_UNSHRUNK}\s*$", self.text)

@@ -1,0 +1,72 @@
+"""The live ranges of a module's arrays along a witness's order, for a chart."""
+
+from dataclasses import dataclass, replace
+
+from hlocheck import hlo, optimized, oracles
+
+_MOST_STEPS = 200
+
+
+@dataclass(frozen=True)
+class LiveRange:
+    """From the step that writes a value to the last that needs it. `role` is `victim`, `intruder` or empty."""
+
+    value: str
+    start: int
+    end: int
+    role: str = ""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """`roles` marks instructions by path, as `victim`, `intruder` or `reader`. The last step is the end."""
+
+    steps: tuple[str, ...]
+    ranges: tuple[LiveRange, ...]
+    roles: tuple[tuple[str, str], ...]
+
+
+def timeline_of(module: hlo.Module, witness: oracles.Witness) -> Timeline:
+    order = witness.order[-_MOST_STEPS:]
+    dataflow = optimized.Dataflow(module, ssa_form=False)
+    ranges: list[LiveRange] = []
+    latest: dict[hlo.Value, int] = {}
+
+    def extend(values: list[hlo.Value], step: int) -> None:
+        """Of the values that may be there, the one written last is."""
+        if written := [latest[value] for value in values if value in latest]:
+            ranges[max(written)] = replace(ranges[max(written)], end=step)
+
+    def write(instruction: hlo.Instruction, step: int) -> None:
+        for index in instruction.shape.array_indices:
+            if dataflow.is_defined_at(instruction, index):
+                latest[hlo.Value(instruction, index)] = len(ranges)
+                ranges.append(LiveRange(str(hlo.Position(instruction, index)), step, step))
+
+    for parameter in module.entry.parameters:
+        write(parameter, 0)
+    for step, instruction in enumerate(order):
+        for operand in instruction.operands if instruction.opcode != "get-tuple-element" else ():
+            for index in operand.shape.array_indices:
+                extend(list(dataflow.value_set(operand, index)), step)
+        if instruction not in module.entry.parameters:
+            write(instruction, step)
+
+    _mark(ranges, witness, len(order) - (witness.reader is not None))
+    parts = {
+        "reader": witness.reader,
+        "victim": witness.source and witness.source.instruction,
+        "intruder": witness.intruder and witness.intruder.instruction,
+    }
+    roles = tuple((instruction.path, role) for role, instruction in parts.items() if instruction)
+    return Timeline((*(instruction.name for instruction in order), "end"), tuple(ranges), roles)
+
+
+def _mark(ranges: list[LiveRange], witness: oracles.Witness, failing_step: int) -> None:
+    """The intruder is the last write of its value, and the victim the last of its own before that."""
+    before = len(ranges)
+    for role, position in (("intruder", witness.intruder), ("victim", witness.source)):
+        if writes := [number for number in range(before) if ranges[number].value == str(position)]:
+            before = writes[-1]
+            end = max(ranges[before].end, failing_step) if role == "victim" else ranges[before].end
+            ranges[before] = replace(ranges[before], role=role, end=end)

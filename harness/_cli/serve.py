@@ -1,0 +1,29 @@
+"""hlocheck serve"""
+
+import sys
+from pathlib import Path
+
+import click
+
+from hlocheck import hlo
+from hlocheck._adapters.errors import Crashed, TimedOut
+from hlocheck._adapters.names import PATIENT_TIMEOUT, resolve
+from hlocheck._adapters.python import crash_from
+from hlocheck._cli._shared import analysis_option, print_json, read_module, xla_source_option
+
+
+@click.command("serve")
+@analysis_option
+@xla_source_option
+def command(analysis: str, xla_source: Path | None) -> None:
+    """Read a module's path from each line of stdin, and print a line of its facts."""
+    answerer = resolve(analysis, xla_source=xla_source, timeout=PATIENT_TIMEOUT)
+    for line in sys.stdin:
+        if not line.strip():
+            continue
+        try:
+            print_json(answerer.facts(read_module(line.rstrip("\r\n")), hlo.Request()).to_json())
+        except (hlo.HloError, hlo.Unsupported) as error:
+            print_json({"error": str(error)})
+        except Exception as error:
+            print_json({"crash": str(error if isinstance(error, Crashed | TimedOut) else crash_from(error))})

@@ -1,0 +1,88 @@
+"""The first difference between two sets of facts, among the facts that both offer."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from hlocheck import hlo
+from hlocheck.hlo._facts import set_bits
+
+
+class Difference(NamedTuple):
+    aspect: str
+    question: str
+    ours: str
+    theirs: str
+
+    def told(self, we: str, they: str) -> str:
+        return f"{self.question}   {we}: {self.ours}   {they}: {self.theirs}"
+
+
+def first_difference(ours: hlo.Facts, theirs: hlo.Facts) -> Difference | None:
+    return next(_differences(ours, theirs), None)
+
+
+def _differences(ours: hlo.Facts, theirs: hlo.Facts) -> Iterator[Difference]:
+    """Causes come before their effects: values, then buffers, then pairs."""
+    if ours.values != theirs.values:
+        yield from _of_values(ours, theirs)
+    if ours.buffers is not None and theirs.buffers is not None and ours.buffers != theirs.buffers:
+        mine, other = _companions(ours), _companions(theirs)
+        for name in ours.values:
+            question = f"Does {name} share its buffer with {{}}?"
+            yield from _of_sets("buffers", question, mine.get(name, {name}), other.get(name, {name}))
+    for ordering, answer in ours.interference.items():
+        if ordering in theirs.interference:
+            yield from of_pairs(ordering, answer, theirs.interference[ordering])
+
+
+def _of_values(ours: hlo.Facts, theirs: hlo.Facts) -> Iterator[Difference]:
+    yield from _of_sets("values", "Is a value defined at {}?", ours.values, theirs.values)
+    for name, mine in ours.values.items():
+        other = theirs.values[name]
+        if mine == other:
+            continue
+        yield from _of_sets("values", f"Does {{}} hold {name}?", mine.positions, other.positions)
+        if mine.uses is not None and other.uses is not None:
+            yield from _of_sets("uses", f"Is {{}} a use of {name}?", mine.uses, other.uses)
+        for what, a, b in (("a phi", mine.phi, other.phi), ("live out", mine.live_out, other.live_out)):
+            if None not in (a, b) and a != b:
+                yield _yes_or_no("values", f"Is {name} {what}?", bool(a))
+
+
+def _of_sets(
+    aspect: str, question: str, ours: Collection[str], theirs: Collection[str]
+) -> Iterator[Difference]:
+    if only_one := set(ours).symmetric_difference(theirs):
+        name = min(only_one)
+        before, _, after = question.partition(" {}")  # Names end in braces too, but never after a blank.
+        yield _yes_or_no(aspect, f"{before} {name}{after}", name in ours)
+
+
+def _companions(facts: hlo.Facts) -> dict[str, set[str]]:
+    return {name: members for members in map(set, facts.buffers or ()) for name in members}
+
+
+def of_pairs(ordering: str, ours: hlo.Interference, theirs: hlo.Interference) -> Iterator[Difference]:
+    question = f"Is {{}} compared under the {ordering} ordering?"
+    yield from _of_sets("values compared", question, ours.names, theirs.names)
+    rows = zip(ours.names, ours.rows or (), in_order_of(ours.names, theirs), strict=False)
+    for a, mine, other in rows:
+        for number in set_bits(mine ^ other):
+            says_yes = bool(mine >> number & 1)
+            question = f"Do {a} and {ours.names[number]} interfere under the {ordering} ordering?"
+            yield _yes_or_no("extra pair" if says_yes else "missing pair", question, says_yes)
+
+
+def in_order_of(names: Collection[str], answer: hlo.Interference) -> list[int]:
+    """The rows of `answer`, renumbered for another order of the same values."""
+    rows = answer.rows or ()
+    if list(names) == list(answer.names) or not rows:
+        return list(rows)
+    order = [answer.numbers[name] for name in names]
+    bits = [f"{rows[number]:0{len(order)}b}"[::-1] for number in order]
+    columns = list(zip(*bits, strict=True))  # The matrix is symmetric, so a column is a row.
+    return [int("".join(columns[number])[::-1], 2) for number in order]
+
+
+def _yes_or_no(aspect: str, question: str, ours: bool) -> Difference:
+    return Difference(aspect, question, *(("yes", "no") if ours else ("no", "yes")))

@@ -1,0 +1,73 @@
+"""The properties of copy insertion and buffer assignment that an analysis drives."""
+
+from dataclasses import replace
+
+from hlocheck import hlo, oracles, planning
+from hlocheck._properties.outcome import Failure
+from hlocheck._properties.soundness import judge
+from hlocheck._properties.subject import Broke
+from hlocheck._properties.trial import Answers, Trial
+
+
+def planned(trial: Trial) -> Failure | None:
+    if _is_outside_contract(trial, "planned"):
+        return None
+    ordering = _ordering_for(trial.answers)
+    copied = trial.answers.with_copies(ordering)
+    if isinstance(trial.subject.analysis, hlo.InsertsCopies):
+        ordering = "sequential" if copied.is_scheduled else "dependency"
+    try:
+        facts = Answers(trial.subject, copied).to(hlo.Request(orderings=(ordering,)))
+    except Broke as broke:
+        raise Broke(broke.subject, replace(broke.failure, _module=copied)) from None
+    verdict = oracles.Oracle(copied).planned(facts, planning.assign(copied, facts, ordering), ordering)
+    claim = f"leads to a wrong plan of copies and storage ({ordering} ordering)"
+    return judge(trial, "planned", verdict, claim, derived=copied)
+
+
+def copies(trial: Trial) -> Failure | None:
+    ours, theirs = trial.answers, trial.second_opinion
+    if theirs is None:
+        raise hlo.Unsupported("there is no analysis to compare with")
+    if _is_outside_contract(trial, "copies"):
+        return None
+    ordering = _ordering_for(ours, theirs)
+    copied = ours.with_copies(ordering)
+    left = _copies_in(copied)
+    if not left:
+        return None
+    trial.outcome._premises.add("copies")
+    enough = _copies_in(theirs.with_copies(ordering))
+    if len(left) <= len(enough):
+        return None
+    we, they = ours.subject.name, theirs.subject.name
+    message = (
+        f"{we} leaves more copies than {they}\n{we}: {len(left)} ({', '.join(left)})   {they}: {len(enough)}"
+    )
+    return Failure("copies", "mismatch", message, _module=copied)
+
+
+def _is_outside_contract(trial: Trial, name: str) -> bool:
+    if trial.planning_excuse:
+        trial.outcome.outside_contract[name] = trial.planning_excuse
+    return trial.planning_excuse is not None
+
+
+def _ordering_for(*sides: Answers) -> hlo.OrderingName:
+    """A scheduled module is planned for its schedule, unless an analysis inserts copies itself."""
+    offered = [
+        name for name in ("dependency", "sequential") if all(name in s.facts.interference for s in sides)
+    ]
+    if any(isinstance(side.subject.analysis, hlo.InsertsCopies) for side in sides):
+        offered = [name for name in offered if name == "dependency"]
+    if not offered:
+        raise hlo.Unsupported("it offers no interference to plan with")
+    return (
+        "sequential"
+        if "sequential" in offered and (sides[0].module.is_scheduled or len(offered) == 1)
+        else "dependency"
+    )
+
+
+def _copies_in(module: hlo.Module) -> list[str]:
+    return [i.name for i in module.instructions() if i.opcode == "copy" and i.shape.is_array]

@@ -1,0 +1,153 @@
+"""One module before one analysis. The properties share what it works out."""
+
+from functools import cached_property
+
+from hlocheck import hlo, planning
+from hlocheck._adapters.errors import Crashed
+from hlocheck._adapters.python import as_facts
+from hlocheck._properties.outcome import Outcome
+from hlocheck._properties.subject import Broke, Subject
+from hlocheck._properties.well_formed import require_well_formed
+from hlocheck.oracles import Oracle, outside_planning_contract
+
+EVERYTHING = hlo.Request()
+WITHOUT_ORDER = hlo.Request(orderings=())
+WITHOUT_PHIS = hlo.Request(orderings=(), ssa_form=False)
+_FROM_MOST_TO_LEAST = (
+    EVERYTHING,
+    hlo.Request(orderings=("dependency",)),
+    hlo.Request(orderings=("sequential",)),
+    WITHOUT_ORDER,
+    WITHOUT_PHIS,
+)
+
+
+class Answers:
+    """The well-formed facts of one analysis about one module, each asked for once."""
+
+    def __init__(self, subject: Subject, module: hlo.Module) -> None:
+        self.subject, self.module = subject, module
+        self._given: dict[hlo.Request, hlo.Facts | Broke | hlo.Unsupported] = {}
+        self._copied: dict[hlo.OrderingName, hlo.Module] = {}
+
+    def to(self, request: hlo.Request) -> hlo.Facts:
+        if request not in self._given:
+            try:
+                self._given[request] = self.subject.call(self.module, lambda: self._ask(request))
+            except (Broke, hlo.Unsupported) as error:
+                self._given[request] = error
+        answer = self._given[request]
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def _ask(self, request: hlo.Request) -> hlo.Facts:
+        facts = as_facts(self.subject.analysis.facts(self.module, request))
+        require_well_formed(facts, self.module, request)
+        return facts
+
+    def in_mode(self, request: hlo.Request) -> hlo.Facts:
+        """Dataflow in a mode other than the default. Someone else's analysis may ignore the mode."""
+        facts = self.to(request)
+        if not self.subject.goes_beyond_xla and facts.values == self.facts.values:
+            raise hlo.Unsupported("it has only the default mode")
+        return facts
+
+    def with_copies(self, ordering: hlo.OrderingName) -> hlo.Module:
+        if ordering not in self._copied:
+            self._copied[ordering] = insert_copies(self.subject, self.module, ordering)
+        return self._copied[ordering]
+
+    @cached_property
+    def fullest_request(self) -> hlo.Request:
+        """The most that the analysis offers, whether or not it then breaks."""
+        for request in _FROM_MOST_TO_LEAST:
+            try:
+                self.to(request)
+            except hlo.Unsupported:
+                continue
+            except Broke:
+                pass
+            return request
+        return EVERYTHING
+
+    @cached_property
+    def request(self) -> hlo.Request:
+        """The most that it answers. One that dies on interference may still have values and buffers to check."""
+        fullest = self._given[self.fullest_request]
+        died = (
+            isinstance(fullest, Broke) and fullest.failure.kind == "crash" and self.fullest_request.orderings
+        )
+        return WITHOUT_ORDER if died else self.fullest_request
+
+    @property
+    def facts(self) -> hlo.Facts:
+        return self.to(self.request)
+
+    @cached_property
+    def is_ssa(self) -> bool:
+        """Facts that say nothing of phis are in SSA form if no position holds two values."""
+        values = self.facts.values.values()
+        if not self.request.ssa_form or any(value.phi is not None for value in values):
+            return self.request.ssa_form
+        positions = [position for value in values for position in value.positions]
+        return len(positions) == len(set(positions))
+
+
+def insert_copies(subject: Subject, module: hlo.Module, ordering: hlo.OrderingName) -> hlo.Module:
+    """By the analysis's own copy insertion if it has one, and otherwise by ours from its facts."""
+    analysis = subject.analysis
+    if not isinstance(analysis, hlo.InsertsCopies):
+        return planning.insert_copies(module, subject, ordering)
+
+    def own() -> hlo.Module:
+        copied = analysis.insert_copies(module)
+        try:
+            hlo.verify(copied)
+        except hlo.InvalidModule as error:
+            raise Crashed(f"copy insertion returns an invalid module\n{error}") from None
+        if not copied.entry.root.shape.is_compatible(module.entry.root.shape):
+            raise Crashed(
+                f"copy insertion changes the shape of the result\nIt is now {copied.entry.root.shape}."
+            )
+        return hlo.flatten(copied)
+
+    return subject.call(module, own)
+
+
+class Trial:
+    """`is_thorough` spends more on one module than a campaign would."""
+
+    def __init__(
+        self,
+        module: hlo.Module,
+        subject: Subject,
+        against: Subject | None,
+        outcome: Outcome,
+        *,
+        is_thorough: bool,
+    ) -> None:
+        self.module, self.subject, self.is_thorough = module, subject, is_thorough
+        self.answers = Answers(subject, module)
+        self.second_opinion = Answers(against, module) if against else None
+        self.outcome = outcome
+
+    @cached_property
+    def oracle(self) -> Oracle:
+        return Oracle(self.module)
+
+    @cached_property
+    def planning_excuse(self) -> str | None:
+        return outside_planning_contract(self.module)
+
+    @cached_property
+    def is_flat(self) -> bool:
+        return hlo.CallGraph(self.module).is_flat
+
+    @cached_property
+    def has_tuple_select(self) -> bool:
+        return has_tuple_select(self.module)
+
+
+def has_tuple_select(module: hlo.Module) -> bool:
+    return any(i.opcode == "select" and i.shape.is_tuple for i in module.instructions())

@@ -1,0 +1,111 @@
+"""Facts must not contradict themselves or the module."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import NoReturn
+
+from hlocheck import hlo
+from hlocheck.hlo._shapes import format_index
+
+
+def require_well_formed(facts: hlo.Facts, module: hlo.Module, request: hlo.Request) -> None:
+    """Raises `MalformedFacts`. The first words of its message name the kind of fault, and the names follow."""
+    try:
+        by_path = {instruction.path: instruction for instruction in module.instructions()}
+        shapes = {path + suffix: shape for path, i in by_path.items() for suffix, shape in _parts(i.shape)}
+        _check_values(facts.values, by_path, shapes, module.entry.root)
+        _check_buffers(facts.buffers or (), facts.values, shapes)
+        for ordering, answer in facts.interference.items():
+            _check_interference(ordering, answer, facts.values, wants_pairs=request.pairs)
+    except (AttributeError, TypeError, ValueError) as error:
+        _fail("the facts do not have the documented types", error)
+
+
+def _fail(fault: str, evidence: object) -> NoReturn:
+    raise hlo.MalformedFacts(f"{fault}\n{evidence}")
+
+
+@lru_cache(maxsize=4096)
+def _parts(shape: hlo.Shape) -> list[tuple[str, hlo.Shape]]:
+    return [(format_index(index), subshape) for index, subshape in shape.subshapes.items()]
+
+
+def _check_values(
+    values: Mapping[str, hlo.ValueFacts],
+    by_path: Mapping[str, hlo.Instruction],
+    shapes: Mapping[str, hlo.Shape],
+    root: hlo.Instruction,
+) -> None:
+    results = {root.path + suffix for suffix, _ in _parts(root.shape)}
+    held: set[str] = set()
+    for name, (listed, uses, _, live_out) in values.items():
+        positions = set(listed)
+        held |= positions
+        if name not in positions:
+            _fail("a value is not at the position that defines it", name)
+        if len(positions) != len(listed) or (uses and len(set(uses)) != len(uses)):
+            _fail("a value lists a position or use twice", f"{name}: {_repeated([*listed, *(uses or ())])}")
+        if live_out is not None and live_out == positions.isdisjoint(results):
+            _fail(
+                "a value must be live out exactly if the entry's root holds it",
+                f"{name}: live_out is {live_out}",
+            )
+        for use in uses or ():
+            if _used_position(use, by_path) not in positions:
+                _fail("a value is used through an operand that does not hold it", f"{name} is used at {use}")
+    if not held <= shapes.keys():
+        _fail("a position is not in the module", min(held - shapes.keys()))
+    # The oracle sees an array that loses its value, but tokens have no storage. An analysis may ignore them all.
+    empty = [position for position in shapes.keys() - held if shapes[position].element_type == "token"]
+    if empty and any(shapes[position].element_type == "token" for position in held):
+        _fail("a token's position holds no value", min(empty))
+
+
+def _used_position(use: str, by_path: Mapping[str, hlo.Instruction]) -> str | None:
+    path, _, slot = use.partition(":")
+    number, brace, index = slot.partition("{")
+    try:
+        return by_path[path].operands[int(number)].path + brace + index
+    except (LookupError, ValueError):
+        return None
+
+
+def _check_buffers(
+    buffers: Sequence[Sequence[str]], values: Mapping[str, hlo.ValueFacts], shapes: Mapping[str, hlo.Shape]
+) -> None:
+    members = [name for buffer in buffers for name in buffer]
+    if len(set(members)) != len(members):
+        _fail("a value is in two buffers, or twice in one", _repeated(members))
+    if unknown := [name for name in members if name not in values]:
+        _fail("a buffer holds something that is not a value", unknown[0])
+    for buffer in buffers:
+        if len({shapes[name].is_tuple for name in buffer}) > 1:
+            _fail("a buffer holds both a tuple and an array", ", ".join(buffer))
+
+
+def _check_interference(
+    ordering: str, answer: hlo.Interference, values: Mapping[str, hlo.ValueFacts], *, wants_pairs: bool
+) -> None:
+    names, rows = answer.names, answer.rows
+    if unknown := [name for name in names if name not in values]:
+        _fail("interference covers something that is not a value", f"{ordering}: {unknown[0]}")
+    if not len(answer.numbers) == len(names) == len(answer.partners) == len(names if rows is None else rows):
+        _fail("interference must have one row and one count for each value", ordering)
+    if rows is None:
+        if wants_pairs:
+            _fail("the pairs were asked for, but only counts are given", ordering)
+        return
+    for number, (name, row) in enumerate(zip(names, rows, strict=True)):
+        if row >> number & 1:
+            _fail("a value interferes with itself", f"{ordering}: {name}")
+        if row.bit_count() != answer.partners[number] or row >> len(names):
+            _fail("a count is not that of its list", f"{ordering}: the partners of {name}")
+    matrix = "".join([f"{row:0{len(names)}b}"[::-1] for row in rows])
+    for number, name in enumerate(names):
+        if matrix[number * len(names) : (number + 1) * len(names)] != matrix[number :: len(names)]:
+            _fail("interference holds one way round only", f"{ordering}: {name}")
+
+
+def _repeated(names: Iterable[str]) -> str:
+    return Counter(names).most_common(1)[0][0]

@@ -1,0 +1,54 @@
+"""A run as one HTML page that needs no other file and runs no script."""
+
+from collections.abc import Iterator
+from importlib import resources
+
+import jinja2
+
+from hlocheck import generators, hlo
+from hlocheck._campaign import findings
+from hlocheck._campaign.ledger import Ledger
+from hlocheck._campaign.setup import Setup
+from hlocheck._reports import summary
+
+_MOST_LINES = 400
+_MOST_RANGES = 60
+
+
+def html_report(setup: Setup, ledger: Ledger, *, is_campaign: bool) -> str:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    return environment.from_string(template).render(
+        setup=setup,
+        ledger=ledger,
+        is_campaign=is_campaign,
+        features=generators.FEATURES,
+        findings=findings,
+        summary=summary,
+        marked_lines=_marked_lines,
+        most_ranges=_MOST_RANGES,
+    )
+
+
+def _marked_lines(finding: findings.Finding) -> list[tuple[str, list[str]]]:
+    """Each line of the module, with the parts that its instruction plays in the failure."""
+    lines = list(_with_roles(finding))
+    if len(lines) <= _MOST_LINES:
+        return lines
+    return [
+        ("// Only the instructions that play a part are shown.", []),
+        *(line for line in lines if line[1]),
+    ]
+
+
+def _with_roles(finding: findings.Finding) -> Iterator[tuple[str, list[str]]]:
+    text = finding.shown or finding.text
+    instructions = hlo.parse(text).instructions()
+    roles = finding.timeline.roles if finding.timeline else ()
+    for line in filter(None, text.splitlines()):
+        if not line.startswith("  "):  # The printer indents instructions, and nothing else.
+            yield line, []
+            continue
+        path = next(instructions).path
+        is_named = not roles and any(path + mark in finding.message for mark in "{:")
+        yield line, ["named"] if is_named else [role for player, role in roles if player == path]

@@ -67,14 +67,14 @@ def _pinned_part(module: Module) -> list[object]:
     holders = {instruction for instruction in module.instructions() if has_pinned(instruction.shape)}
     return [
         (
-            i.name,
+            i.path,
             i.opcode,
             i.shape,
-            [o.name for o in i.operands if o in holders],
+            [o.name for o in i.operands],
             i.operand_aliases,
             i.is_root,
+            module.entry.name,
         )
-        + (i.parent is module.entry,)
         for i in module.instructions()
         if holders and (i in holders or not holders.isdisjoint(i.operands))
     ]

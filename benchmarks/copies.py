@@ -15,7 +15,7 @@ from hlocheck import hlo, optimized, oracles, planning
 
 def judge(original: hlo.Module, planned: hlo.Module, analysis: hlo.Analysis) -> str:
     hlo.verify(planned)
-    if oracles.outside_planning_contract(original):
+    if oracles.Oracle(original).planning_excuse():
         return "outside"
     facts = analysis.facts(planned, hlo.Request(orderings=("dependency",)))
     return oracles.Oracle(planned).planned(facts, planning.assign(planned, facts), "dependency").status

@@ -30,7 +30,9 @@ def aligned_reads(instruction: Instruction) -> set[tuple[Slot, Index]]:
     pairs = {(slot, output) for output, slot in updates_of(instruction).items()}
     for output in instruction.shape.array_indices:
         written = instruction.shape.at(output)
-        for number in _same_element_operands(instruction, output) or _overwritable_operands(instruction, output):
+        for number in _same_element_operands(instruction, output) or _overwritable_operands(
+            instruction, output
+        ):
             if _same_places(instruction.operands[number].shape, written):
                 pairs.add(((number, ()), output))
     return pairs
@@ -79,7 +81,11 @@ def _aligned_in_fusion(fusion: Instruction) -> set[tuple[Slot, Index]]:
     frames = {output: _frames_read(fusion, output, _frame(fusion.shape.at(output))) for output in outputs}
     pairs = set()
     for slot in {slot for read in frames.values() for slot in read}:
-        if any(frame is None or frame.starts is not None for read in frames.values() for frame in read.get(slot, ())):
+        if any(
+            frame is None or frame.starts is not None
+            for read in frames.values()
+            for frame in read.get(slot, ())
+        ):
             continue
         operand = fusion.operands[slot[0]].shape.at(slot[1])
         for output in outputs:
@@ -108,7 +114,9 @@ def _frames_read(fusion: Instruction, output: Index, frame: _Frame | None) -> di
     return read
 
 
-def _operand_frames(fused: Instruction, index: Index, frame: _Frame | None) -> Iterator[tuple[Slot, _Frame | None]]:
+def _operand_frames(
+    fused: Instruction, index: Index, frame: _Frame | None
+) -> Iterator[tuple[Slot, _Frame | None]]:
     if fused.opcode == "fusion":
         # Starts are compared by identity, which means nothing in another computation.
         inner = _frames_read(fused, index, frame if frame and frame.starts is None else None)
@@ -132,6 +140,8 @@ def _operand_frame(fused: Instruction, index: Index, slot: Slot, frame: _Frame) 
         return frame._replace(starts=tuple(fused.operands[2:]))
     if opcode == "bitcast" and frame == _frame(result) and operand.element_count == result.element_count:
         return _frame(operand)
-    if fused.is_root and (number in _overwritable_operands(fused, index) or updates_of(fused).get(index) == slot):
+    if fused.is_root and (
+        number in _overwritable_operands(fused, index) or updates_of(fused).get(index) == slot
+    ):
         return frame if operand.dimensions == result.dimensions else None
     return None

@@ -53,14 +53,15 @@ class Order:
                 after[earlier] |= after[step] | at[step]
 
     def suspects(self, rivals: Rivals, spares: Spares) -> list[Suspect]:
-        """What order alone does not clear. Only these need to be in the formula."""
-        writes, found = self.unrolling.writes, []
+        """What order and the guards of the three events do not clear. Only these need to be in the formula."""
+        writes, excluded_by, found = self.unrolling.writes, self.unrolling.excluded_by, []
         for read in self.unrolling.reads:
             flow, too_late = read.flow, self.after[read.step]
             for source in (flow,) if isinstance(flow, Write) else [writes[n] for n in members(flow.sources)]:
                 intruders = rivals[source.number] & ~(too_late | self.before[source.step] | source.sources)
                 if not intruders:
                     continue
+                intruders &= ~(excluded_by(read.guard) | excluded_by(source.guard))
                 for number in members(intruders & self.at[read.step]):
                     if spares(read, writes[number]):
                         intruders ^= 1 << number
@@ -69,12 +70,15 @@ class Order:
         return found
 
 
-def collisions(order: Order, suspects: Sequence[Suspect], spares: Spares) -> Iterator[Collision]:
+def collisions(
+    order: Order, suspects: Sequence[Suspect], spares: Spares, *, few_trips: bool = True
+) -> Iterator[Collision]:
     """Each way in which the suspects collide, with few trips. Raises `Undecided` if Z3 runs out of time."""
     if suspects:
         formula = _Formula(order, suspects, spares)
         while formula.clauses.solve():
-            formula.avoid_trips()
+            if few_trips:
+                formula.avoid_trips()
             yield formula.take_collision()
 
 
@@ -101,7 +105,10 @@ class _Formula:
             self._require(selected, read.guard)
             clauses.implies(selected, self._flow(read.flow))
             for number in members(order.at[read.step] & all_intruders):
-                rivalled = any(self._rivals[self._writes[n]] >> number & 1 for n in members(read.flow.sources & self._sources))
+                rivalled = any(
+                    self._rivals[self._writes[n]] >> number & 1
+                    for n in members(read.flow.sources & self._sources)
+                )
                 if rivalled and spares(read, self._writes[number]):
                     clauses.implies(selected, -self._intruders[self._writes[number]])
         for source, rivals in self._rivals.items():
@@ -138,7 +145,9 @@ class _Formula:
             if not merge.options:
                 continue
             options = self._options[merge] = [
-                (self.clauses.variables(), guard, inner) for guard, inner in merge.options if inner.sources & self._sources
+                (self.clauses.variables(), guard, inner)
+                for guard, inner in merge.options
+                if inner.sources & self._sources
             ]
             self.clauses.add([-self._flows[merge], *(taken for taken, _, _ in options)])
             for taken, guard, inner in options:
@@ -152,7 +161,7 @@ class _Formula:
     def _add_order(self, predecessors: Sequence[Sequence[int]]) -> None:
         """`before + s`: step s precedes the source. `after + s`: it is the read's step or follows it."""
         clauses = self.clauses
-        steps = [event.step for event in (*self._reads, *self._rivals, *self._intruders)]
+        steps = [read.step for read in self._reads] + [w.step for w in (*self._rivals, *self._intruders)]
         first, last = min(steps), max(steps)  # No path between two of them leaves this range.
         before = clauses.variables(last + 1 - first) - first
         after = clauses.variables(last + 1 - first) - first

@@ -74,21 +74,29 @@ class Run:
         self.tasks.append(Task(instruction, trips, needs))
         return self.tasks[-1]
 
-    def _decide(self, chooser: Instruction, trips: tuple[int, ...], needs: list[Task], token: Token) -> tuple[int, Task]:
+    def _decide(
+        self, chooser: Instruction, trips: tuple[int, ...], needs: list[Task], token: Token
+    ) -> tuple[int, Task]:
         task = self._task(chooser, trips, needs)
         task.reads[0, ()] = token
         self.decisions.append((task, self._choose(chooser, trips)))
         return self.decisions[-1][1], task
 
     def _call(
-        self, computation: Computation, arguments: Sequence[Contents], entered: list[Task], trips: tuple[int, ...]
+        self,
+        computation: Computation,
+        arguments: Sequence[Contents],
+        entered: list[Task],
+        trips: tuple[int, ...],
     ) -> tuple[Contents, list[Task]]:
         contents: dict[Instruction, Contents] = {}
         last: dict[Instruction, list[Task]] = {}
         previous = entered
         for instruction in computation.instructions:
             earlier = dict.fromkeys((*instruction.operands, *instruction.control_predecessors))
-            needs = previous if self._is_scheduled else [*entered, *(task for i in earlier for task in last[i])]
+            needs = (
+                previous if self._is_scheduled else [*entered, *(task for i in earlier for task in last[i])]
+            )
             if instruction.opcode == "parameter":
                 held, previous = arguments[instruction.number], [self._task(instruction, trips, needs)]
             else:
@@ -96,7 +104,9 @@ class Run:
                 held, previous = self._evaluate(instruction, operands, needs, trips)
             contents[instruction], last[instruction] = held, previous
             self.bound.append((instruction, trips, held))
-        return contents[computation.root], [self._task(None, trips, [t for tasks in last.values() for t in tasks])]
+        return contents[computation.root], [
+            self._task(None, trips, [t for tasks in last.values() for t in tasks])
+        ]
 
     def _evaluate(
         self, instruction: Instruction, operands: list[Contents], needs: list[Task], trips: tuple[int, ...]

@@ -72,7 +72,9 @@ def _stale_binding(unrolling: Unrolling, index: FactsIndex) -> Choices | None:
             for value in values:
                 if value in histories:
                     bound_under, bound = histories[value][-1]
-                    if bound is flow and (bound_under is guard or not bound_under or bound_under in implied(guard)):
+                    if bound is flow and (
+                        bound_under is guard or not bound_under or bound_under in implied(guard)
+                    ):
                         break
             else:
                 doubts.append(_Doubt(guard, flow, [tuple(histories.get(value, ())) for value in values]))
@@ -86,7 +88,9 @@ def _confirm(unrolling: Unrolling, doubts: Sequence[_Doubt]) -> Choices | None:
         choice = f"c{guard.options[0].number}"
         if not guard.option:
             lines.append(f"(declare-const {choice} Int)(assert (<= 0 {choice} {len(guard.options) - 1}))")
-        lines.append(f"(define-fun g{guard.number} () Bool (and {_holds(guard.parent)} (= {choice} {guard.option})))")
+        lines.append(
+            f"(define-fun g{guard.number} () Bool (and {_holds(guard.parent)} (= {choice} {guard.option})))"
+        )
     terms: dict[Flow, str] = {}
     for binding in unrolling.bindings:
         for flow in binding.flows.values():
@@ -130,18 +134,26 @@ def _replay(run: Run, index: FactsIndex, ssa_form: bool) -> Witness | None:
             if ssa_form:
                 is_accounted = any(bound.get(value, [])[-1:] == [token] for value in values)
             else:
-                is_accounted = any(t.position == token.position for value in values for t in bound.get(value, ()))
+                is_accounted = any(
+                    t.position == token.position for value in values for t in bound.get(value, ())
+                )
             if not is_accounted:
                 return _describe(run, ran, Token(Position(instruction, leaf), trips), token, values)
     return None
 
 
 def _describe(
-    run: Run, ran: Sequence[tuple[Instruction, tuple[int, ...]]], at: Token, token: Token, values: Sequence[str]
+    run: Run,
+    ran: Sequence[tuple[Instruction, tuple[int, ...]]],
+    at: Token,
+    token: Token,
+    values: Sequence[str],
 ) -> Witness:
     finished = set(ran)
     # A while or conditional decides before it is bound, so look for the last task of anything that is.
-    end = max((n for n, task in enumerate(run.tasks) if (task.instruction, task.trips) in finished), default=0)
+    end = max(
+        (n for n, task in enumerate(run.tasks) if (task.instruction, task.trips) in finished), default=0
+    )
     while end + 1 < len(run.tasks) and run.tasks[end + 1].instruction in (None, at.position.instruction):
         end += 1
     tasks = run.tasks[: end + 1]

@@ -64,7 +64,9 @@ class Storage:
     def cells_at(self, position: Position) -> Sequence[Hashable]:
         cells = self._known.get(position)
         if cells is None:
-            cells = self._known[position] = [self._cell_of(value) for value in self._index.values_at(position)]
+            cells = self._known[position] = [
+                self._cell_of(value) for value in self._index.values_at(position)
+            ]
         return cells
 
     def rivals(self, by_cell: Mapping[Hashable, int]) -> list[int]:

@@ -24,7 +24,10 @@ class Semantics:
 
     def may_overwrite(self, instruction: Instruction, slot: Slot, output: Index) -> bool:
         """Whether the output can lie exactly on the slot: by the table, or else element by element."""
-        return self.is_aligned(instruction, slot, output) or self.hazard(instruction, slot, output).status == "safe"
+        return (
+            self.is_aligned(instruction, slot, output)
+            or self.hazard(instruction, slot, output).status == "safe"
+        )
 
     def hazard(self, instruction: Instruction, slot: Slot, output: Index, offset: int = 0) -> ElementVerdict:
         """What happens to the elements if the slot begins `offset` bytes into the output."""

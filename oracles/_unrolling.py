@@ -6,6 +6,7 @@ Sets of writes are integers, with the bit `Write.number` for each.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from hlocheck.hlo import Computation, Index, Instruction, OrderingName, Position
@@ -28,7 +29,9 @@ class Guard:
 
     __slots__ = ("choice", "number", "option", "options", "parent")
 
-    def __init__(self, number: int, parent: Guard | None, choice: tuple[Instruction, Trips], option: int) -> None:
+    def __init__(
+        self, number: int, parent: Guard | None, choice: tuple[Instruction, Trips], option: int
+    ) -> None:
         self.number, self.parent, self.choice, self.option = number, parent, choice, option
         self.options: Sequence[Guard] = ()
 
@@ -120,6 +123,25 @@ class Unrolling:
     def predecessors(self, ordering: OrderingName) -> Sequence[Sequence[int]]:
         return self._by_dependency if ordering == "dependency" else self._by_schedule
 
+    def excluded_by(self, guard: Guard | None) -> int:
+        """The writes that happen in no run in which the guard holds."""
+        return self._excluded[guard.number] if guard else 0
+
+    @cached_property
+    def _excluded(self) -> list[int]:
+        under = [0] * len(self.guards)
+        for write in self.writes:
+            if write.guard:
+                under[write.guard.number] |= write.sources
+        for guard in reversed(self.guards):
+            if guard.parent:
+                under[guard.parent.number] |= under[guard.number]
+        excluded: list[int] = []
+        for guard in self.guards:
+            others = sum(under[option.number] for option in guard.options if option is not guard)
+            excluded.append(others | (excluded[guard.parent.number] if guard.parent else 0))
+        return excluded
+
     def _step(self, predecessors: Sequence[int]) -> int:
         step = len(self._by_dependency)
         self._by_dependency.append(predecessors)
@@ -130,19 +152,28 @@ class Unrolling:
     def _join(self, steps: Sequence[int]) -> int:
         return steps[0] if len(steps) == 1 else self._step(steps)
 
-    def _write(self, writer: Instruction, index: Index, trips: Trips, guard: Guard | None, step: int) -> Write:
+    def _write(
+        self, writer: Instruction, index: Index, trips: Trips, guard: Guard | None, step: int
+    ) -> Write:
         self.writes.append(Write(len(self.writes), Position(writer, index), trips, guard, step))
         return self.writes[-1]
 
     def _choose(self, chooser: Instruction, trips: Trips, guard: Guard | None, count: int) -> list[Guard]:
-        options = [Guard(len(self.guards) + option, guard, (chooser, trips), option) for option in range(count)]
+        options = [
+            Guard(len(self.guards) + option, guard, (chooser, trips), option) for option in range(count)
+        ]
         for option in options:
             option.options = options
         self.guards += options
         return options
 
     def _computation(
-        self, computation: Computation, arguments: Sequence[Flows], start: int, trips: Trips, guard: Guard | None
+        self,
+        computation: Computation,
+        arguments: Sequence[Flows],
+        start: int,
+        trips: Trips,
+        guard: Guard | None,
     ) -> tuple[Flows, int]:
         """The flows at the root, and a step that follows every instruction, dead ones included."""
         if len(self.bindings) > MAX_INSTRUCTIONS:
@@ -152,7 +183,9 @@ class Unrolling:
         ends = set()
         for instruction in computation.instructions:
             operands = [held[operand] for operand in instruction.operands]
-            waits = [*{finished[i] for i in (*instruction.operands, *instruction.control_predecessors)}] or [start]
+            waits = [*{finished[i] for i in (*instruction.operands, *instruction.control_predecessors)}] or [
+                start
+            ]
             if instruction.opcode == "parameter":
                 flows, step = arguments[instruction.number], self._join(waits)
             else:
@@ -164,7 +197,12 @@ class Unrolling:
         return held[computation.root], self._join([*ends])
 
     def _instruction(
-        self, instruction: Instruction, operands: list[Flows], waits: list[int], trips: Trips, guard: Guard | None
+        self,
+        instruction: Instruction,
+        operands: list[Flows],
+        waits: list[int],
+        trips: Trips,
+        guard: Guard | None,
     ) -> tuple[Flows, int]:
         opcode = instruction.opcode
         if opcode == "call":
@@ -184,7 +222,9 @@ class Unrolling:
         step = self._step(waits)
         for slot in reads:
             position = Position(instruction.operands[slot[0]], slot[1])
-            self.reads.append(Read(instruction, slot, position, operands[slot[0]][slot[1]], trips, guard, step))
+            self.reads.append(
+                Read(instruction, slot, position, operands[slot[0]][slot[1]], trips, guard, step)
+            )
         for index in writes:
             flows[index] = self._write(instruction, index, trips, guard, step)
         if instruction.shape.is_tuple:
@@ -207,7 +247,9 @@ class Unrolling:
             trips = (*outer, trip)
             tested, step = self._computation(loop.condition, [state], step, trips, guard)
             step = self._step((step,))
-            self.reads.append(Read(loop, (0, ()), Position(loop.condition.root), tested[()], trips, guard, step))
+            self.reads.append(
+                Read(loop, (0, ()), Position(loop.condition.root), tested[()], trips, guard, step)
+            )
             if trip < self.max_trips:
                 stop, guard = self._choose(loop, trips, guard, 2)
                 exits.append((stop, state))
@@ -218,7 +260,9 @@ class Unrolling:
         self, chooser: Instruction, operands: list[Flows], step: int, trips: Trips, guard: Guard | None
     ) -> tuple[Flows, int]:
         selector, *given = operands
-        self.reads.append(Read(chooser, (0, ()), Position(chooser.operands[0]), selector[()], trips, guard, step))
+        self.reads.append(
+            Read(chooser, (0, ()), Position(chooser.operands[0]), selector[()], trips, guard, step)
+        )
         options = self._choose(chooser, trips, guard, len(given))
         if chooser.opcode == "select":
             self.tuple_select = chooser

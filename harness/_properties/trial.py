@@ -8,7 +8,7 @@ from hlocheck._adapters.python import as_facts
 from hlocheck._properties.outcome import Outcome
 from hlocheck._properties.subject import Broke, Subject
 from hlocheck._properties.well_formed import require_well_formed
-from hlocheck.oracles import Oracle, outside_planning_contract
+from hlocheck.oracles import Oracle
 
 EVERYTHING = hlo.Request()
 WITHOUT_ORDER = hlo.Request(orderings=())
@@ -138,7 +138,7 @@ class Trial:
 
     @cached_property
     def planning_excuse(self) -> str | None:
-        return outside_planning_contract(self.module)
+        return self.oracle.planning_excuse()
 
     @cached_property
     def is_flat(self) -> bool:

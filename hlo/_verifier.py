@@ -100,6 +100,8 @@ def _carries(instruction: Instruction, index: Index, number: int, operand_index:
     """The output at `index` is, or replaces, part of an operand."""
     _require(number < len(instruction.operands), f"{instruction.opcode} lacks operand {number}", instruction)
     operand = instruction.operands[number]
+    if instruction.shape is operand.shape and not index and not operand_index:
+        return
     what, other = instruction.name + format_index(index), operand.name + format_index(operand_index)
     _fits(
         instruction,
@@ -119,7 +121,8 @@ def _passes(caller: Instruction, operands: Sequence[Instruction], callee: Comput
         cause = f"{callee.name} has {len(callee.parameters)} parameters, but is given {len(operands)}"
         raise InvalidModule(cause, caller)
     for operand, parameter in zip(operands, callee.parameters, strict=True):
-        _fits(caller, operand.name, operand.shape, f"the parameter of {callee.name}", parameter.shape)
+        if operand.shape is not parameter.shape:
+            _fits(caller, operand.name, operand.shape, f"the parameter of {callee.name}", parameter.shape)
 
 
 def _returns(caller: Instruction, callee: Computation, index: Index = ()) -> None:
@@ -137,6 +140,8 @@ def _get_tuple_element(element: Instruction) -> None:
 
 
 def _tuple(built: Instruction) -> None:
+    if built.shape.is_tuple and built.shape.elements == tuple([o.shape for o in built.operands]):
+        return
     _fits(
         built, built.name, built.shape, "its operands' tuple", Shape.tuple_of(o.shape for o in built.operands)
     )

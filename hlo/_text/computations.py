@@ -17,6 +17,7 @@ _ROOT = re.compile(r"ROOT\b(?!\s*=)")
 _NAMED = re.compile(rf"%?({NAME})\s*=")
 _OPCODE = re.compile(r"([a-z][a-z0-9\-]*+)\s*(?=\()")
 _ELEMENT = re.compile(r"#([0-9]{1,9})")
+_STAGES = ("-start", "-update", "-done")
 _STEP = re.compile(r"(.+)-(start|update|done)")
 _HAS_OWN_STEPS = {"all-gather", "all-reduce", "async", "collective-permute", "copy", "recv", "send"}
 _OF_THE_START = {"async_execution_thread", "backend_config", "frontend_attributes", "metadata", "sharding"}
@@ -28,6 +29,7 @@ class Draft:
 
     scanner: Scanner
     whole_lines: WholeLines = field(default_factory=WholeLines)
+    declined_until: int = 0
     computations: list[Computation] = field(default_factory=list)
     by_name: dict[str, Computation] = field(default_factory=dict)
     offsets: dict[Instruction, int] = field(default_factory=dict)
@@ -46,17 +48,33 @@ class ComputationReader:
         self._invents_parameters = False
 
     def read_braced(self) -> Computation:
-        scanner, scope, whole_lines = self._scanner, self._scope, self._draft.whole_lines
+        scanner = self._scanner
         scanner.expect("{")
         while True:
-            line = LINE.match(scanner.text, scanner.offset)
-            if line and (read := whole_lines.read(line, scope)):
-                self._declare(self._add(*read, line.start(2)), line[1] is not None)
-                scanner.offset = line.end()
-            elif scanner.take("}"):
+            self._read_whole_lines()
+            if scanner.take("}"):
                 return self._finish(scanner.offset - 1)
+            self._read_statement()
+
+    def _read_whole_lines(self) -> None:
+        """As many as the shortcut takes. Nearly all of a dump goes through this loop."""
+        draft, scope, add = self._draft, self._scope, self._computation.add
+        text, offset = self._scanner.text, self._scanner.offset
+        if offset < draft.declined_until:  # Or many instructions on one line would each scan all of it.
+            return
+        offsets, match, read_line = draft.offsets, LINE.match, draft.whole_lines.read
+        while (line := match(text, offset)) and (read := read_line(line, scope)):
+            instruction, attributes = read
+            if attributes.callees or instruction.opcode.endswith(_STAGES):
+                self._add(instruction, attributes, line.start(2))
             else:
-                self._read_statement()
+                offsets[add(instruction)] = line.start(2)
+            if scope.setdefault(instruction.name, instruction) is not instruction or line[1]:
+                self._declare(instruction, line[1] is not None)
+            offset = line.end()
+        self._scanner.offset = offset
+        line_end = text.find("\n", self._scanner.skip())
+        draft.declined_until = len(text) if line_end < 0 else line_end
 
     def read_bare(self) -> Computation:
         """Instructions pasted without a computation. Their typed operands from elsewhere become parameters."""
@@ -85,7 +103,7 @@ class ComputationReader:
     def _add(self, instruction: Instruction, attributes: Attributes, offset: int) -> Instruction:
         self._draft.offsets[instruction] = offset
         callees = attributes.callees
-        if instruction.opcode.endswith(("-start", "-update", "-done")):
+        if instruction.opcode.endswith(_STAGES):
             callees = self._expand_async(instruction, callees)
         if callees:
             self._draft.callees[instruction] = callees
@@ -107,7 +125,8 @@ class ComputationReader:
                 "an instruction such as `x = f32[4] negate(y)`" + ", or '}'" * (not is_root)
             )
         shape = scanner.shape() if scanner.at_shape() else None
-        instruction = self._read_operation(named[1] if named else "", shape, offset, is_operand=False)
+        name, offset = (named[1], named.start(1)) if named else ("", offset)
+        instruction = self._read_operation(name, shape, offset, is_operand=False)
         if named or is_root:
             self._declare(instruction, is_root)
 

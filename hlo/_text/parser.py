@@ -27,6 +27,7 @@ _HEADER = re.compile(r"HloModule\b")
 _MODULE_NAME = re.compile(r"%?([A-Za-z_][^\s,{}/]*)")
 _ENTRY = re.compile(r"ENTRY\b")
 _COMPUTATION = re.compile(rf"%?{NAME}\s*(?:[{{(]|/[/*])")
+_RESULT = re.compile(r"[^ \n]++(?= \{\s*+[%A-Za-z_])")
 _TABLE = re.compile(r"(FileNames|FunctionNames|FileLocations|StackFrames)\b(?!\s*[{(=])")
 _TABLE_ROW = re.compile(r'[0-9]+(?=\s*["{])')
 
@@ -136,10 +137,12 @@ class _ModuleReader:
         if name in self._draft.by_name:
             raise scanner.error(f"the module already has a computation named {name}", offset)
         if scanner.at("("):  # The signature only repeats what the instructions say.
-            scanner.group()
+            scanner.pass_group()
             scanner.expect("->")
             if scanner.at("("):
-                scanner.group()
+                scanner.pass_group()
+            elif (result := scanner.peek(_RESULT)) and self._draft.whole_lines.shape(result[0]):
+                scanner.offset = result.end()
             else:
                 scanner.shape()
         computation = self._draft.by_name[name] = ComputationReader(self._draft, name).read_braced()

@@ -10,11 +10,11 @@ from hlocheck.hlo._errors import SourceError
 from hlocheck.hlo._shapes import UNBOUNDED, Shape
 
 NAME = r"[A-Za-z_][A-Za-z0-9_.\-]*+"
-STRING = r'"(?:[^"\\]++|\\.)*+"'
+STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 COMMENT = r"//[^\n]*+|/\*.*?\*/"
 BARE = r"""(?:[^\s,(){}\[\]"/]++|/(?![/*]))++"""
 
-_BLANK = re.compile(rf"(?:\s++|{COMMENT})*+", re.DOTALL)
+_BLANK = re.compile(rf"(?:\s++|{COMMENT})++", re.DOTALL)
 _NAME = re.compile(rf"%?({NAME})")
 _INTEGER = re.compile(r"[0-9]{1,18}(?![0-9])")
 _SHAPE_START = re.compile(r"\(|b\(|[a-z][a-z0-9]*\s*\[")
@@ -22,7 +22,12 @@ _ELEMENT_TYPE = re.compile(r"(pred|token|opaque|(?:[sufc]|bf)[0-9][a-z0-9]{0,15}
 _DIMENSION = re.compile(r"\?|(<=\s*)?([0-9]{1,18})(?![0-9])")
 _LAYOUT = re.compile(r"\s*+\{([0-9,\s]*+)(?::((?:[^{}\n]++|\{[^{}\n]*+\})*+))?\}")
 _WORD = re.compile(rf"{STRING}|{BARE}", re.DOTALL)
-_LANDMARK = re.compile(rf'{STRING}|{COMMENT}|[(){{}}\[\]"]|/\*', re.DOTALL)
+_PLAIN = r'[^(){}\[\]"/]'
+_LANDMARK = re.compile(
+    rf'(?:{_PLAIN}++|\[{_PLAIN}*+\]|\{{{_PLAIN}*+\}}|{STRING}|{COMMENT}|/(?!\*))*+([(){{}}\[\]"]|/\*)',
+    re.DOTALL,
+)
+"""The next bracket that the pattern cannot pair by itself, or a string or comment that is never closed."""
 _BRACE_FOLLOWS = re.compile(r"[ \t]+(?=\{)")
 _LINE_BREAKERS = re.compile(rf"({STRING})|(?:\s*+(?:{COMMENT})|[ \t]*+\n)\s*+|[ \t]++", re.DOTALL)
 _CLOSERS = {"(": ")", "{": "}", "[": "]"}
@@ -50,9 +55,8 @@ class Scanner:
         return self.error(f"expected {what}")
 
     def skip(self) -> int:
-        blank = _BLANK.match(self.text, self.offset)
-        assert blank is not None
-        self.offset = blank.end()
+        if blank := _BLANK.match(self.text, self.offset):
+            self.offset = blank.end()
         return self.offset
 
     def at_end(self) -> bool:
@@ -143,23 +147,23 @@ class Scanner:
     def group(self) -> str:
         """What stands between the bracket here and its partner, on one line."""
         start = self.skip()
-        self._pass_group()
+        self.pass_group()
         return _on_one_line(self.text[start + 1 : self.offset - 1])
 
-    def _pass_group(self) -> None:
-        open_at: list[int] = []
-        for landmark in _LANDMARK.finditer(self.text, self.offset):
-            mark = landmark[0]
+    def pass_group(self) -> None:
+        """From the bracket here to just past its partner."""
+        open_at, offset = [self.offset], self.offset + 1
+        while landmark := _LANDMARK.match(self.text, offset):
+            mark, start, offset = landmark[1], landmark.start(1), landmark.end()
             if mark in _CLOSERS:
-                open_at.append(landmark.start())
+                open_at.append(start)
             elif mark in ('"', "/*"):
-                raise self.error(f"this {mark} is never closed\nis the text cut off?", landmark.start())
-            elif len(mark) == 1:
-                if mark != (wanted := _CLOSERS[self.text[open_at.pop()]]):
-                    raise self.error(f"expected '{wanted}'", landmark.start())
-                if not open_at:
-                    self.offset = landmark.end()
-                    return
+                raise self.error(f"this {mark} is never closed\nis the text cut off?", start)
+            elif mark != (wanted := _CLOSERS[self.text[open_at.pop()]]):
+                raise self.error(f"expected '{wanted}'", start)
+            elif not open_at:
+                self.offset = offset
+                return
         raise self.error(
             f"this '{self.text[open_at[-1]]}' is never closed\nis the text cut off?", open_at[-1]
         )
@@ -169,7 +173,7 @@ class Scanner:
         start = self.skip()
         while True:
             if self.text[self.offset : self.offset + 1] in _CLOSERS:
-                self._pass_group()
+                self.pass_group()
             elif more := _WORD.match(self.text, self.offset) or _BRACE_FOLLOWS.match(self.text, self.offset):
                 self.offset = more.end()  # A brace may follow a blank, as in `mesh['x'=2] {'x'}`.
             elif self.text.startswith('"', self.offset):

@@ -21,6 +21,8 @@ class ExecAnalysis:
         require_xla_dialect(module)
         outgoing = Outgoing(module)
         answer = self._child.ask(outgoing.text, self._timeout)
+        if "unsupported" in answer:
+            raise hlo.Unsupported(str(answer["unsupported"])[:2000])
         for key in ("crash", "error"):
             if key in answer:
                 raise Crashed(f"{key}: {answer[key]}"[:2000])

@@ -23,7 +23,9 @@ def command(analysis: str, xla_source: Path | None) -> None:
             continue
         try:
             print_json(answerer.facts(read_module(line.rstrip("\r\n")), hlo.Request()).to_json())
-        except (hlo.HloError, hlo.Unsupported) as error:
+        except hlo.Unsupported as error:
+            print_json({"error": str(error), "unsupported": str(error)})
+        except hlo.HloError as error:
             print_json({"error": str(error)})
         except Exception as error:
             print_json({"crash": str(error if isinstance(error, Crashed | TimedOut) else crash_from(error))})

@@ -1,0 +1,81 @@
+"""hlocheck faults"""
+
+from pathlib import Path
+
+import click
+
+from hlocheck._campaign.setup import Budget
+from hlocheck._cli._running import SECONDS, jobs_option
+from hlocheck._cli._shared import json_option, note, print_json, say
+from hlocheck._faults import FAULTS, Fault, fault_named
+from hlocheck._faults.benchmark import Result, headline, hunt
+from hlocheck._faults.table import print_table
+
+
+@click.command("faults")
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("--list", "only_lists", is_flag=True, help="Name the faults, and run nothing.")
+@click.option(
+    "--seeds",
+    type=click.IntRange(1),
+    default=5,
+    show_default=True,
+    metavar="N",
+    help="Campaigns for each fault.",
+)
+@click.option("--seed", type=int, default=1, show_default=True, metavar="N", help="The first of their seeds.")
+@click.option(
+    "--time",
+    "seconds",
+    type=SECONDS,
+    default=60,
+    show_default=True,
+    metavar="S",
+    help="Give a campaign up after this many seconds.",
+)
+@jobs_option
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Save the findings, in DIR/NAME.",
+)
+@click.option("--markdown", is_flag=True, help="Print the table in Markdown.")
+@json_option
+def command(
+    names: tuple[str, ...],
+    only_lists: bool,
+    seeds: int,
+    seed: int,
+    seconds: float,
+    jobs: int,
+    out: Path | None,
+    markdown: bool,
+    as_json: bool,
+) -> None:
+    """Fuzz each of the bugs that XLA really had, or those named, until it is found and shrunk.
+
+    Exits 1 if a campaign misses its fault, or leaves it larger than its limit.
+    """
+    faults = list(map(fault_named, dict.fromkeys(names))) or FAULTS
+    budgets = [] if only_lists else [Budget(seed + n, seconds, fail_fast=True) for n in range(seeds)]
+    results = [_measure(fault, budgets if fault.make else [], jobs, out) for fault in faults]
+    if as_json:
+        print_json({"faults": [result.to_json() for result in results]})
+    else:
+        print_table(results, is_measured=not only_lists, as_markdown=markdown)
+        if not only_lists:
+            say(f"\n{headline(results)}")
+    raise SystemExit(int(any(result.is_missed or result.is_too_large for result in results)))
+
+
+def _measure(fault: Fault, budgets: list[Budget], jobs: int, out: Path | None) -> Result:
+    catches = []
+    for budget in budgets:
+        if catch := hunt(fault, budget, jobs=jobs, out=out and out / fault.name):
+            catches.append(catch)
+            told = f"{catch.seconds:.1f} s, {catch.modules} modules, {catch.instructions} instructions"
+        else:
+            told = "not found"
+        note(f"{fault.name}, seed {budget.seed}: {told}")
+    return Result(fault, len(budgets), catches)

@@ -25,6 +25,7 @@ class ElementVerdict(NamedTuple):
     text: str = ""
     overlap: Overlap | None = None
     path: tuple[Instruction, ...] = ()
+    right_ascending: bool = False
 
 
 class _Candidate(NamedTuple):
@@ -129,4 +130,4 @@ def _replay(
         raise Undecided("a collision that the search found did not replay")
     instructions = [candidate.reading.node.instruction, *(read.node.instruction for read in path[:-1])]
     text = describe(steps, reader, path, overlap, collision, run, right_ascending)
-    return ElementVerdict("unsafe", text, overlap, tuple(dict.fromkeys(instructions)))
+    return ElementVerdict("unsafe", text, overlap, tuple(dict.fromkeys(instructions)), right_ascending)

@@ -17,7 +17,7 @@ ELEMENTWISE = frozenset(
     logistic map maximum minimum mulhi multiply negate not or popcnt power real reduce-precision remainder
     round-nearest-afz round-nearest-even rsqrt select shift-left shift-right-arithmetic shift-right-logical
     sign sine sinh sqrt
-    stochastic-convert subtract tan tanh xor""".split()  # noqa: SIM905
+    stochastic-convert subtract tan tanh xor""".split()
 )
 
 

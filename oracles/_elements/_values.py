@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from hlocheck.hlo import Instruction
+from hlocheck.hlo import Instruction, Module
 from hlocheck.oracles._elements import _integers
 from hlocheck.oracles._elements._equivalence import equivalent, is_elided, is_fixed
-from hlocheck.oracles._elements._graph import Node
+from hlocheck.oracles._elements._errors import Undecided
+from hlocheck.oracles._elements._graph import Graph, Node
 from hlocheck.oracles._elements._layouts import flatten
 from hlocheck.oracles._elements._maps import ELEMENTWISE, is_modelled, reads
 from hlocheck.oracles._elements._terms import Int, Point, Table, applied, at_most, choose
@@ -142,9 +144,8 @@ class Values:
         first = Values(table, self._learned, self._depth).value(initial, ())
         if not isinstance(first, int) or not isinstance(step := given(first, following) - first, int):
             return None
-        stated = re.search(r"known_trip_count\W+n\W+(\d+)", loop.attributes.get("backend_config", ""))
-        trips = int(stated[1]) if stated else 0
-        if not stated:
+        if (trips := _stated_trips(loop)) is None:
+            trips = 0
             # Any trip on which the condition must fail bounds the loop, whatever it does on the others.
             goes_on, running = graph.resolve(None, loop.condition.root), -1
             while given(first + step * trips, goes_on) != 0:
@@ -157,6 +158,24 @@ class Values:
                 running, trips = (running, middle) if stops else (middle, trips)
         count = table.unknown("trip", 0, max(trips - 1, 0)) * step + first
         return _Counter(first, step, trips) if given(count, following) - count == step else None
+
+
+def trip_count(loop: Instruction, module: Module) -> int | None:
+    """As XLA states it, or else the bound that a counter in the loop's state sets."""
+    if (stated := _stated_trips(loop)) is not None:
+        return stated
+    graph, learned = Graph(loop, module), Learned()
+    for index, shape in loop.shape.subshapes.items():
+        if not shape.dimensions and _integers.range_of(shape.element_type):
+            with suppress(Undecided, LookupError, ValueError):
+                Values(Table(), learned).value(graph.resolve(None, loop.body.parameters[0], index), ())
+    own = (found for state, found in learned.counters.items() if state.instruction.parent is loop.body)
+    return min((counter.trips for counter in own if counter), default=None)
+
+
+def _stated_trips(loop: Instruction) -> int | None:
+    stated = re.search(r"known_trip_count\W+n\W+(\d{1,19})", loop.attributes.get("backend_config", ""))
+    return int(stated[1]) if stated else None
 
 
 def _look_up(constant: Node, point: Point) -> Int:

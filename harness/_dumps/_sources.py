@@ -1,0 +1,95 @@
+"""The user's source line of an instruction, from its metadata and the module's stack-frame tables."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from hlocheck.hlo import Instruction, Module
+from hlocheck.oracles import Witness
+
+_FIELD = re.compile(r'(\w+)=("(?:[^"\\]|\\.)*"|\d+)')
+
+
+class Source(NamedTuple):
+    """`operation` is the front end's name for it, such as `jit(f)/scatter`. Either part may be empty."""
+
+    line: str = ""
+    operation: str = ""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.line} ({self.operation})" if self.line and self.operation else self.line or self.operation
+        )
+
+
+class Part(NamedTuple):
+    """An instruction's part in a witness."""
+
+    role: str
+    instruction: Instruction
+    source: Source
+
+    def __str__(self) -> str:
+        return f"{self.role}: {self.instruction.path}" + (f", at {self.source}" if any(self.source) else "")
+
+    def to_json(self) -> dict[str, str]:
+        return {"role": self.role, "instruction": self.instruction.path, **self.source._asdict()}
+
+
+class Sources:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+
+    def parts(self, witness: Witness) -> list[Part]:
+        """Within a fusion, the read is the last fused instruction on the way to the operand that has a line."""
+        fused = [i for i in witness.inside if i is not witness.reader]
+        reader = next(
+            (i for i in reversed(fused) if self._own(i).line), fused[-1] if fused else witness.reader
+        )
+        value, write = (at and at.instruction for at in (witness.source, witness.intruder))
+        roles = {"value": value, "write": write, "read": reader}
+        return [Part(role, actor, self.of(actor)) for role, actor in roles.items() if actor]
+
+    def of(self, instruction: Instruction) -> Source:
+        """A fusion without a line takes one from inside, and a copy that of what it copies."""
+        own = self._own(instruction)
+        stand_ins = reversed(instruction.callees[0].instructions) if instruction.opcode == "fusion" else ()
+        found = next((source for source in (own, *map(self._own, stand_ins)) if source.line), own)
+        if not any(found) and instruction.opcode in ("copy", "bitcast", "get-tuple-element"):
+            return self.of(instruction.operands[0])
+        return found
+
+    def _own(self, instruction: Instruction) -> Source:
+        metadata = _fields(instruction.attributes.get("metadata", ""))
+        file, line = metadata.get("source_file"), metadata.get("source_line")
+        if not file:
+            frame = _fields(self._rows.get(("StackFrames", metadata.get("stack_frame_id")), ""))
+            location = _fields(self._rows.get(("FileLocations", frame.get("file_location_id")), ""))
+            file = _unquoted(self._rows.get(("FileNames", location.get("file_name_id")), ""))
+            line = location.get("line")
+        return Source(f"{file}:{line}" if file and line else file, metadata.get("op_name", ""))
+
+    @cached_property
+    def _rows(self) -> dict[tuple[str, str | None], str]:
+        return {
+            (title, words[0]): words[1]
+            for title, rows in self._module.tables.items()
+            for words in (row.strip().split(maxsplit=1) for row in rows)
+            if len(words) == 2
+        }
+
+
+def _fields(text: str) -> dict[str, str]:
+    return {name: _unquoted(value) for name, value in _FIELD.findall(text)}
+
+
+def _unquoted(text: str) -> str:
+    """XLA escapes each byte that is not ASCII. What would steer a terminal is not let through."""
+    text = text.removeprefix('"').removesuffix('"')
+    with suppress(ValueError):
+        text = codecs.decode(text.encode(), "unicode_escape").encode("latin-1").decode(errors="replace")
+    return "".join(character if character.isprintable() else " " for character in text)

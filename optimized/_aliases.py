@@ -5,10 +5,10 @@ from functools import cached_property
 
 from hlocheck import hlo
 from hlocheck.hlo import Buffer, CanShareBuffer, Index, Instruction, Use, Value
+from hlocheck.hlo._collector import without_collection
 from hlocheck.optimized._dataflow import Dataflow
-from hlocheck.optimized._elementwise import Elementwise
+from hlocheck.optimized._elementwise import ALWAYS_ELEMENTWISE, Elementwise
 from hlocheck.optimized._in_place import InPlace
-from hlocheck.optimized._lifetimes import Lifetimes
 
 _ONLY_SLOT = {"dynamic-update-slice": 0, "scatter": 0, "set-dimension-size": 0, "triangular-solve": 1}
 
@@ -16,20 +16,17 @@ _ONLY_SLOT = {"dynamic-update-slice": 0, "scatter": 0, "set-dimension-size": 0, 
 class Aliases(hlo.Aliases):
     dataflow: Dataflow
     _in_place_type = InPlace
-    _lifetimes_type = Lifetimes
 
+    @without_collection
     def __init__(self, dataflow: hlo.Dataflow, *, can_share_buffer: CanShareBuffer | None = None) -> None:
         if not isinstance(dataflow, Dataflow):
             raise TypeError("optimized.Aliases needs an optimized.Dataflow")
         super().__init__(dataflow, can_share_buffer=can_share_buffer)
         self._in_place = self._in_place_type(dataflow.module)
         self._elementwise = Elementwise()
-        self._parents: dict[int, int] = {}
-        held = dataflow._held
-        for slots in self._joined_slots():
-            values = {value for slot in slots for value in held[slot]}
-            if len(values) > 1:
-                self._join(values)
+        self._companions: dict[int, list[int]] = {}
+        self._updated_into: dict[Instruction, dict[int, list[Index]]] = {}
+        self._join(self._joined_slots())
 
     def _joined_slots(self) -> Iterator[Iterable[int]]:
         flow, module = self.dataflow._flow, self.dataflow.module
@@ -39,11 +36,13 @@ class Aliases(hlo.Aliases):
                 flow.slot(module.entry.parameters[number], index),
             )
         callers = self.dataflow.call_graph.callers
-        for caller in dict.fromkeys(caller for callee in module.computations for caller in callers(callee)):
-            yield from zip(*map(flow.slots.__getitem__, self._joined_by(caller)), strict=True)
+        for callee in module.computations:
+            for caller in callers(callee):
+                if caller.callees[0] is callee and (joined := self._joined_by(caller)):
+                    yield from zip(*map(flow.slots.__getitem__, joined), strict=True)
         for instruction, pairs in self._in_place.pairs.items():
-            for use, output_index in pairs:
-                yield flow.slot(*use.position), flow.slot(instruction, output_index)
+            for (_, number, index), output_index in pairs:
+                yield flow.slot(instruction.operands[number], index), flow.slot(instruction, output_index)
 
     def _joined_by(self, caller: Instruction) -> list[Instruction]:
         """The instructions whose values share a buffer, index by index."""
@@ -59,30 +58,41 @@ class Aliases(hlo.Aliases):
             return [caller, *(branch.root for branch in caller.callees)]
         return []
 
-    def _join(self, values: Iterable[int]) -> None:
-        leaders = set(map(self._leader, values))
-        self._parents.update(dict.fromkeys(leaders, min(leaders)))
+    def _join(self, groups: Iterable[Iterable[int]]) -> None:
+        """Values of one buffer share one list. The shorter list moves, so no value moves over log n times."""
+        held, companions = self.dataflow._held, self._companions
+        for slots in groups:
+            buffer: list[int] = []
+            for slot in slots:
+                for value in held[slot]:
+                    if value not in companions:
+                        buffer.append(value)
+                        companions[value] = buffer
+                    elif (other := companions[value]) is not buffer:
+                        if len(other) > len(buffer):
+                            buffer, other = other, buffer
+                        buffer += other
+                        for moved in other:
+                            companions[moved] = buffer
 
-    def _leader(self, value: int) -> int:
-        parents, leader = self._parents, value
-        while (parent := parents.get(leader, leader)) != leader:
-            leader = parent
-        while value != leader:
-            parents[value], value = leader, parents[value]
-        return leader
-
-    def _shared_buffers(self) -> list[list[int]]:
-        """Those of two values or more, in stable order."""
-        members: dict[int, list[int]] = {}
-        for value in filter(self._parents.__contains__, self.dataflow._table.positions):
-            members.setdefault(self._leader(value), []).append(value)
+    def _shared_buffers(self) -> list[list[str]]:
+        """Those of two values or more, by name and in stable order."""
+        companions, table = self._companions, self.dataflow._table
+        members: dict[int, list[str]] = {}
+        for value in filter(companions.__contains__, table.uses):
+            if len(buffer := companions[value]) > 1:
+                members.setdefault(buffer[0], []).append(table.names[value])
         return list(members.values())
+
+    def _leader(self, value: Value) -> int:
+        slot = self.dataflow._flow.slot(value.instruction, value.index)
+        return self._companions[slot][0] if slot in self._companions else slot
 
     @cached_property
     def _by_leader(self) -> dict[int, Buffer]:
         members: dict[int, list[Value]] = {}
-        for slot, value in zip(self.dataflow._table.positions, self.dataflow.values, strict=True):
-            members.setdefault(self._leader(slot), []).append(value)
+        for value in self.dataflow.values:
+            members.setdefault(self._leader(value), []).append(value)
         return {
             leader: Buffer(number, tuple(values)) for number, (leader, values) in enumerate(members.items())
         }
@@ -91,17 +101,12 @@ class Aliases(hlo.Aliases):
     def _buffers(self) -> list[Buffer]:
         return list(self._by_leader.values())
 
-    @cached_property
-    def _lifetimes(self) -> Lifetimes:
-        """Kept here so that the orderings share it."""
-        return self._lifetimes_type(self)
-
     @property
     def buffers(self) -> Sequence[Buffer]:
         return self._buffers
 
     def buffer_of(self, value: Value) -> Buffer:
-        return self._by_leader[self._leader(self.dataflow._flow.slot(value.instruction, value.index))]
+        return self._by_leader[self._leader(value)]
 
     def in_place_pairs(self, instruction: Instruction) -> Sequence[tuple[Use, Index]]:
         return self._in_place.pairs.get(instruction, [])
@@ -111,9 +116,13 @@ class Aliases(hlo.Aliases):
         operand = user.operands[number]
         if operand.opcode == "constant":
             return False
-        used = operand.shape.at(index) if index else operand.shape
-        output = user.shape.at(output_index) if output_index else user.shape
-        shapes_equal = used is output or (used.dimensions == output.dimensions and used == output)
+        used = operand.shape.subshapes[index] if index else operand.shape
+        output = user.shape.subshapes[output_index] if output_index else user.shape
+        shapes_equal = used is output or (
+            used.dimensions == output.dimensions
+            and used.element_type == output.element_type
+            and used == output
+        )
         if shapes_equal and user in self._in_place.pairs and output_index in self._outputs_in_place(use):
             return True
         if (
@@ -123,24 +132,28 @@ class Aliases(hlo.Aliases):
             return answer
         return shapes_equal and self._may_overwrite(use, output_index)
 
-    @cached_property
-    def _updated_into(self) -> dict[tuple[Instruction, int], list[Index]]:
-        outputs: dict[tuple[Instruction, int], list[Index]] = {}
-        for user, pairs in self._in_place.pairs.items():
-            for use, output_index in pairs:
-                for value in self.dataflow._held_at(*use.position):
-                    outputs.setdefault((user, value), []).append(output_index)
-        return outputs
-
     def _outputs_in_place(self, use: Use) -> list[Index]:
         """The outputs that the used value becomes in place, through this operand or another."""
-        values = self.dataflow._held_at(*use.position)
-        return [output for value in values for output in self._updated_into.get((use.instruction, value), ())]
+        user, number, index = use
+        if user not in self._in_place.pairs:
+            return []
+        held_at = self.dataflow._held_at
+        if user not in self._updated_into:
+            updated_into = self._updated_into[user] = {}
+            for (_, updated, updated_index), output_index in self._in_place.pairs[user]:
+                for value in held_at(user.operands[updated], updated_index):
+                    updated_into.setdefault(value, []).append(output_index)
+        outputs: list[Index] = []
+        for value in held_at(user.operands[number], index):
+            outputs += self._updated_into[user].get(value, ())
+        return outputs
 
     def _may_overwrite(self, use: Use, output_index: Index) -> bool:
         """The rule for equal shapes. Only a sort's answer depends on which output it is."""
         user, number, _ = use
         opcode = user.opcode
+        if opcode in ALWAYS_ELEMENTWISE:
+            return True
         if opcode == "fusion":
             return self._fusion_may_overwrite(use)
         if opcode == "while" or opcode == "conditional":

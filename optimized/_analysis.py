@@ -2,10 +2,12 @@
 
 from hlocheck import hlo
 from hlocheck.hlo import Change, Facts, Module, Request
+from hlocheck.hlo._collector import without_collection
 from hlocheck.optimized._aliases import Aliases
+from hlocheck.optimized._block import Edges
 from hlocheck.optimized._dataflow import Dataflow
 from hlocheck.optimized._ordering import Ordering
-from hlocheck.optimized._reachability import Reachability
+from hlocheck.optimized._reachability import Reachability, predecessors
 
 
 class Analysis:
@@ -16,8 +18,9 @@ class Analysis:
     ordering_type = Ordering
     _reachability_type = Reachability
 
+    @without_collection
     def facts(self, module: Module, request: Request) -> Facts:
-        return self._describe(self._dataflow(module, request), request, None)
+        return self._describe(self._dataflow(module, request), request, predecessors)
 
     def follow(self, module: Module) -> hlo.Follower:
         return _Follower(self, module)
@@ -27,20 +30,18 @@ class Analysis:
             module, ssa_form=request.ssa_form, bitcast_defines_value=request.bitcast_defines_value
         )
 
-    def _describe(self, dataflow: Dataflow, request: Request, reachability: Reachability | None) -> Facts:
-        table = dataflow._table
-        values = table.facts(request.ssa_form)
+    def _describe(self, dataflow: Dataflow, request: Request, edges: Edges) -> Facts:
+        values = dataflow._table.facts(request.ssa_form)
         if not request.has_buffers:
             return Facts(dataflow.module.name, values)
-        aliases, name = self.aliases_type(dataflow), table.names.__getitem__
-        buffers = [list(map(name, buffer)) for buffer in aliases._shared_buffers()]
-        interference = {}
-        for ordering_name in request.orderings:
-            ordering = self.ordering_type(aliases, ordering_name)
-            if reachability is not None:
-                ordering._follow(reachability)
-            interference[ordering_name] = ordering.interference(pairs=request.pairs)
-        return Facts(dataflow.module.name, values, buffers, interference)
+        aliases, interference = self.aliases_type(dataflow), {}
+        if request.orderings:
+            matrix = self.ordering_type._matrix_type(aliases)
+            for name in request.orderings:
+                ordering = self.ordering_type(aliases, name)
+                ordering._reuse(matrix, edges)
+                interference[name] = ordering.interference(pairs=request.pairs)
+        return Facts(dataflow.module.name, values, aliases._shared_buffers(), interference)
 
 
 class _Follower:
@@ -63,5 +64,6 @@ class _Follower:
         for dataflow in self._dataflows.values():
             dataflow.update(change)
 
+    @without_collection
     def facts(self, request: Request) -> Facts:
-        return self._analysis._describe(self._dataflow(request), request, self._reachability)
+        return self._analysis._describe(self._dataflow(request), request, self._reachability.nearest)

@@ -1,11 +1,40 @@
 """Bit matrices as lists of Python integers, one a row."""
 
 from collections.abc import Sequence
+from functools import cache
+
+PACKED_ROWS = 1024
+"""A matrix of up to this many rows is transposed as one integer."""
 
 
 def transpose(rows: Sequence[int]) -> list[int]:
     """Of a square matrix, by swapping ever smaller off-diagonal blocks (Eklundh's method)."""
-    size = 1 << max(len(rows) - 1, 0).bit_length()
+    size = 1 << max(len(rows) - 1, 7).bit_length()
+    return _transpose_packed(rows, size) if len(rows) <= PACKED_ROWS else _transpose_by_rows(rows, size)
+
+
+def _transpose_packed(rows: Sequence[int], size: int) -> list[int]:
+    stride = size // 8
+    matrix = int.from_bytes(b"".join([row.to_bytes(stride, "little") for row in rows]), "little")
+    for shift, mask in _swaps(size):
+        swapped = (matrix >> shift ^ matrix) & mask
+        matrix ^= swapped | swapped << shift
+    packed, from_bytes = matrix.to_bytes(stride * len(rows), "little"), int.from_bytes
+    return [from_bytes(packed[start : start + stride], "little") for start in range(0, len(packed), stride)]
+
+
+@cache
+def _swaps(size: int) -> list[tuple[int, int]]:
+    """For each block size, how far the upper right blocks are from the lower left ones, and their bits."""
+    swaps = []
+    for half in (1 << level for level in range(size.bit_length() - 1)):
+        row = sum(1 << column for column in range(size) if column & half).to_bytes(size // 8, "little")
+        mask = (row * half + bytes(len(row) * half)) * (size // (2 * half))
+        swaps.append((half * (size - 1), int.from_bytes(mask, "little")))
+    return swaps
+
+
+def _transpose_by_rows(rows: Sequence[int], size: int) -> list[int]:
     result = [*rows, *[0] * (size - len(rows))]
     half = size >> 1
     mask = (1 << half) - 1

@@ -11,24 +11,27 @@ from operator import or_
 from hlocheck.hlo import Computation, Instruction
 from hlocheck.optimized._lifetimes import Lifetime, Lifetimes
 
-Edges = Callable[[Computation], Sequence[Sequence[Instruction]]]
-"""The predecessors of each of a computation's instructions."""
+Edges = Callable[[Instruction], Sequence[Instruction]]
+"""The predecessors of an instruction."""
 
 _ASYNC_STEPS = frozenset({"async-start", "async-update", "async-done"})
 _ENTERING = _ASYNC_STEPS | {"while", "conditional", "call"}
 
 
 class Block:
-    """`edges` is `None` for the sequential ordering. The masks, by computation unless it says otherwise:
+    """The masks, by computation unless it says otherwise:
 
     - `nested`: the values nested in it. `inside`: those that climb from it to its sole caller.
     - `parameters`: the values at its own parameters, those of the computations around it, and the entry's.
     - `loops`, `conditionals`: the phis of the whiles, or the conditionals, that it is nested in.
     - `earlier`: the values in earlier branches of the conditionals around it.
+    - `later`: the values in or at its sole caller that come after it.
+    - `under`, by caller: the values `inside` its callees.
     - `after`, by instruction: the values whose instructions it executes before, and its `loops`.
+      Only this one depends on the ordering.
     """
 
-    def __init__(self, lifetimes: Lifetimes, columns: range, edges: Edges | None) -> None:
+    def __init__(self, lifetimes: Lifetimes, columns: range) -> None:
         self.lifetimes, self.start, self.width = lifetimes, columns.start, len(columns)
         self.everything = (1 << self.width) - 1
         self.entry = lifetimes.call_graph.module.entry
@@ -42,24 +45,20 @@ class Block:
         self.loops: dict[Computation | None, int] = {None: 0}
         self.conditionals: dict[Computation | None, int] = {None: 0}
         self.earlier: dict[Computation, int] = {}
+        self.later: dict[Computation, int] = {}
+        self.under: dict[Instruction, int] = {}
         self.after: dict[Instruction, int] = {}
-        self._beyond: dict[Computation, int] = {}
         for computation in reversed(lifetimes.computations):
             self._inherit(computation)
-            beyond = self._beyond.pop(computation, 0) | self.loops[computation]
-            if edges is None:
-                self._order_as_written(computation, beyond)
-            else:
-                self._order_by_edges(computation, beyond, edges(computation))
-            self._pass_down(computation)
 
     def _gather_upwards(self, columns: range) -> None:
         lifetimes, tree, own, local = self.lifetimes, self.lifetimes.tree, self.own, self.nested
-        for column, lifetime in enumerate(lifetimes.rows[columns.start : columns.stop]):
-            instruction = lifetime.instruction
-            own[instruction] = own[instruction] | 1 << column if instruction in own else 1 << column
-        for instruction, mask in own.items():
-            local[instruction.parent] |= mask
+        bit = 1
+        for lifetime in lifetimes.rows[columns.start : columns.stop]:
+            instruction = lifetime[0]
+            own[instruction] = own[instruction] | bit if instruction in own else bit
+            local[instruction.parent] |= bit
+            bit <<= 1
         self.inside.update(local)
         for computation in lifetimes.computations:
             if dominator := tree.dominator[computation]:
@@ -89,53 +88,56 @@ class Block:
                 conditionals |= self.own.get(caller, 0)
         self.loops[computation], self.conditionals[computation] = loops, conditionals
         self.earlier.setdefault(computation, 0)
+        if (
+            sole_caller := self.lifetimes.tree.sole_caller.get(computation)
+        ) and sole_caller not in self.under:
+            self._pass_down(sole_caller)
 
-    def _under(self, caller: Instruction) -> int:
-        mask = 0
-        for callee in caller.callees:
-            mask |= self.inside.get(callee, 0)
-        return mask
+    def _pass_down(self, caller: Instruction) -> None:
+        later, earlier, under = self.after_callees(caller), self.earlier_branches(caller), 0
+        for number, callee in enumerate(caller.callees):
+            if callee in self.lifetimes.tree.sole_caller:
+                under |= self.inside[callee]
+                self.later[callee] = later[number]
+                self.earlier[callee] = self.earlier[caller.parent] | earlier[number]
+        self.under[caller] = under
 
-    def _order_by_edges(
-        self, computation: Computation, beyond: int, edges: Sequence[Sequence[Instruction]]
-    ) -> None:
-        after, own = self.after, self.own
-        for instruction, predecessors in zip(
-            reversed(computation.instructions), reversed(edges), strict=True
-        ):
+    def _order(self, edges: Edges | None) -> None:
+        self.after = {}
+        for computation in reversed(self.lifetimes.computations):
+            beyond = self.loops[computation]
+            if caller := self.lifetimes.tree.sole_caller.get(computation):
+                beyond |= self.after[caller] | self.later[computation]
+            if edges is None:
+                self._order_as_written(computation, beyond)
+            else:
+                self._order_by_edges(computation, beyond, edges)
+
+    def _order_by_edges(self, computation: Computation, beyond: int, edges: Edges) -> None:
+        after, own, under = self.after, self.own, self.under
+        for instruction in reversed(computation.instructions):
             reached = after.setdefault(instruction, beyond)
-            if predecessors:
+            if predecessors := edges(instruction):
                 if instruction in own:
                     reached |= own[instruction]
-                if instruction.callees:
-                    reached |= self._under(instruction)
+                if instruction in under:
+                    reached |= under[instruction]
                 for earlier in predecessors:
                     after[earlier] = after[earlier] | reached if earlier in after else reached
 
     def _order_as_written(self, computation: Computation, beyond: int) -> None:
-        after, own, reached = self.after, self.own, beyond
+        after, own, under, reached = self.after, self.own, self.under, beyond
         for instruction in reversed(computation.instructions):
             after[instruction] = reached
             if instruction in own:
                 reached |= own[instruction]
-            if instruction.callees:
-                reached |= self._under(instruction)
+            if instruction in under:
+                reached |= under[instruction]
         after[computation.root] = self.after_root(computation.root, beyond)
 
     def after_root(self, root: Instruction, beyond: int) -> int:
         """In written order the root precedes nothing of its own computation, wherever it stands."""
         return beyond
-
-    def _pass_down(self, computation: Computation) -> None:
-        sole_caller = self.lifetimes.tree.sole_caller
-        for caller in self.lifetimes.callers_in.get(computation, ()):
-            masks = zip(
-                caller.callees, self.after_callees(caller), self.earlier_branches(caller), strict=True
-            )
-            for callee, later, earlier in masks:
-                if callee in sole_caller:
-                    self._beyond[callee] = self.after[caller] | later
-                    self.earlier[callee] = self.earlier[computation] | earlier
 
     def after_callees(self, caller: Instruction) -> list[int]:
         """For each callee, the values in or at the same caller that come after it."""
@@ -175,8 +177,13 @@ class Block:
             earlier |= self.earlier[user.parent]
         return under & earlier
 
-    def rows(self) -> Iterator[int]:
-        """For each value, the block's values whose live ranges are strictly after its own."""
+    def rows(self, edges: Edges | None) -> Iterator[int]:
+        """For each value, the block's values whose live ranges are strictly after its own.
+
+        `edges` is `None` for the sequential ordering.
+        """
+        self._order(edges)
+        entered: dict[Instruction, int] = {}
         after, earlier, everything = self.after, self.earlier, self.everything
         first_column, start, width = self.lifetimes.first_column, self.start, self.width
         computation, visible, conditionals = None, 0, 0
@@ -206,7 +213,9 @@ class Block:
                 if exclusive := earlier[user.parent]:
                     allowed |= exclusive
                 if user.opcode in _ENTERING:
-                    allowed |= self.entered_by(user)
+                    if user not in entered:
+                        entered[user] = self.entered_by(user)
+                    allowed |= entered[user]
                 row &= allowed
             for returner in returned_by:
                 row &= ~self.outlived(lifetime, returner)

@@ -1,16 +1,19 @@
 """The call graph as two trees: sole callers, which order instructions, and dominators, which nest them."""
 
+from collections.abc import Sequence
+
 from hlocheck.hlo import CallGraph, Computation, Instruction
 
 
 class CallTree:
     """In a flat module the two trees are the same, reducers and their like apart."""
 
-    def __init__(self, call_graph: CallGraph) -> None:
+    def __init__(self, call_graph: CallGraph, computations: Sequence[Computation]) -> None:
+        """`computations` has each before its callers, and all of those."""
         self.sole_caller: dict[Computation, Instruction] = {}
         self.dominator: dict[Computation, Computation | None] = {}
         self._depth: dict[Computation | None, int] = {None: 0}
-        for computation in reversed(call_graph.module.computations):
+        for computation in reversed(computations):
             callers = call_graph.callers(computation)
             dominator = callers[0].parent if callers else None
             if len(callers) == 1:

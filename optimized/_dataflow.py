@@ -2,13 +2,18 @@
 
 from collections.abc import Container, Sequence
 from functools import cached_property
+from itertools import chain
 
 from hlocheck import hlo
 from hlocheck.hlo import Change, Index, Instruction, Module, Position, Use, Value
+from hlocheck.hlo._collector import without_collection
 from hlocheck.optimized._flow import FlowGraph
 from hlocheck.optimized._phis import PhiGraph
 from hlocheck.optimized._solver import solve
 from hlocheck.optimized._table import ValueTable
+
+MANY_SLOTS = 2_000
+"""From this size on, what edits need is made at once, so that the first costs no more than later ones."""
 
 _READS_TOP_ONLY = frozenset({"get-tuple-element", "copy", "select"})
 
@@ -19,20 +24,23 @@ class Dataflow(hlo.Dataflow):
     _flow_type = FlowGraph
     _phi_graph_type = PhiGraph
 
+    @without_collection
     def __init__(self, module: Module, *, ssa_form: bool = True, bitcast_defines_value: bool = False) -> None:
         super().__init__(module, ssa_form=ssa_form, bitcast_defines_value=bitcast_defines_value)
         self._flow = flow = self._flow_type(module, self.call_graph, bitcast_defines_value)
         self._phis: Container[int] = flow.merges if ssa_form else ()
-        self._held: list[tuple[int, ...]] = [*zip(range(len(flow.owner)), strict=True)]
-        self._has_added_slots = False
+        self._held: list[tuple[int, ...]] = [*zip(range(len(flow.owner)))]
+        self._is_edited = False
         solve(flow, flow.sources, self._held, self._phis, self._phi_graph_type)
+        if len(flow.owner) >= MANY_SLOTS:
+            _ = flow.readers
 
     def update(self, change: Change) -> None:
         """Follow one edit, looking only downstream of it. Aliases and orderings made before it are void."""
         flow, held = self._flow, self._held
         changed = flow.update(change)
-        held += zip(range(len(held), len(flow.owner)), strict=True)
-        self._has_added_slots |= bool(change.added)
+        held += zip(range(len(held), len(flow.owner)))
+        self._is_edited = True
         if changed:
             solve(flow, flow.downstream(changed), held, self._phis, self._phi_graph_type)
         for listing in ("_table", "_values", "_ids"):
@@ -47,11 +55,17 @@ class Dataflow(hlo.Dataflow):
 
     @cached_property
     def _table(self) -> ValueTable:
-        return ValueTable(self.module, self._flow, self._held, self._read_count)
+        return ValueTable(self.module, self._flow, self._held, self._all_slots(), self._read_count)
+
+    def _all_slots(self) -> Sequence[int]:
+        """In stable order."""
+        if not self._is_edited:
+            return range(len(self._held))
+        return list(chain.from_iterable(map(self._flow.slots.__getitem__, self.module.instructions())))
 
     @cached_property
     def _values(self) -> list[Value]:
-        return list(map(self._value, self._table.positions))
+        return [self._value(slot) for slot in self._all_slots() if slot in self._held[slot]]
 
     @cached_property
     def _ids(self) -> dict[Value, int]:
@@ -103,7 +117,7 @@ class Dataflow(hlo.Dataflow):
         return found
 
     def _in_stable_order(self, slots: Sequence[int]) -> list[int]:
-        if len(slots) < 2 or not self._has_added_slots:
+        if len(slots) < 2 or not self._is_edited:
             return sorted(slots)
         places = {}
         for instruction in {self._flow.owner[slot] for slot in slots}:

@@ -4,23 +4,14 @@ import re
 
 from hlocheck.hlo import Computation, Instruction, Shape
 
-_ALWAYS = frozenset(
-    {"abs", "acos", "acosh", "asin", "asinh", "atanh", "cbrt", "ceil", "convert", "copy", "cosh", "cosine"}
-    | {
-        "count-leading-zeros",
-        "erf",
-        "exponential",
-        "exponential-minus-one",
-        "floor",
-        "imag",
-        "is-finite",
-        "log",
-    }
-    | {"log-plus-one", "logistic", "negate", "not", "popcnt", "real", "reduce-precision", "round-nearest-afz"}
-    | {"round-nearest-even", "rsqrt", "sign", "sine", "sinh", "sqrt", "tan", "tanh"}
-    | {"add", "and", "atan2", "compare", "complex", "divide", "maximum", "minimum", "multiply", "or", "power"}
-    | {"remainder", "shift-left", "shift-right-arithmetic", "shift-right-logical", "stochastic-convert"}
-    | {"subtract", "xor", "clamp", "select", "rng"}
+ALWAYS_ELEMENTWISE = frozenset(
+    """
+    abs acos acosh asin asinh atanh cbrt ceil convert copy cosh cosine count-leading-zeros erf exponential
+    exponential-minus-one floor imag is-finite log log-plus-one logistic negate not popcnt real
+    reduce-precision round-nearest-afz round-nearest-even rsqrt sign sine sinh sqrt tan tanh
+    add and atan2 compare complex divide maximum minimum multiply or power remainder shift-left
+    shift-right-arithmetic shift-right-logical stochastic-convert subtract xor clamp select rng
+    """.split()
 )
 
 
@@ -32,7 +23,7 @@ class Elementwise:
 
     def takes(self, user: Instruction, operand_number: int) -> bool:
         opcode = user.opcode
-        if opcode in _ALWAYS:
+        if opcode in ALWAYS_ELEMENTWISE:
             return True
         if opcode == "dynamic-update-slice":
             return operand_number == 0
@@ -69,10 +60,10 @@ class Elementwise:
         for user in reversed(fused.instructions):
             if user in spoiled:
                 spoiled.update(user.operands)
-            elif user.opcode not in _ALWAYS and not (tuples_pass and user.opcode == "tuple"):
-                spoiled.update(
-                    [operand for number, operand in enumerate(user.operands) if not self.takes(user, number)]
-                )
+            elif user.opcode not in ALWAYS_ELEMENTWISE and not (tuples_pass and user.opcode == "tuple"):
+                for number, operand in enumerate(user.operands):
+                    if not self.takes(user, number):
+                        spoiled.add(operand)
         self._spoiled[fused, tuples_pass] = spoiled
 
 

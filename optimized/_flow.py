@@ -6,14 +6,18 @@ and forwarding it is a `zip` of ranges. A value goes by the slot that defines it
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from itertools import chain
+from operator import attrgetter
 
 from hlocheck.hlo import CallGraph, Change, Index, Instruction, Module, Position, Shape
 
 Sources = tuple[int, ...] | None
 """The slots that a slot forwards or merges; `None` if it defines a value."""
 
+_OPCODE = attrgetter("opcode")
 _MERGING = frozenset({"while", "conditional"})
+_MAY_MERGE = _MERGING | {"parameter"}
 _PASSING = frozenset({"add-dependency", "domain", "opt-barrier", "all-reduce-done"})
 _ASYNC = frozenset(
     {"async-start", "async-update", "async-done", "copy-start", "copy-done", "send", "recv-done"}
@@ -37,13 +41,22 @@ class FlowGraph:
         self.owner: list[Instruction] = []
         self.index: list[Index] = []
         self.sources: dict[int, tuple[int, ...]] = {}
-        self.readers: dict[int, set[int]] = {}
         self.merges: set[int] = set()
-        for computation in module.computations:
-            self._allocate(computation.instructions)
-        linked = self.linked_opcodes
-        for instruction in [i for i in self.slots if i.opcode in linked]:
-            self._link(instruction)
+        instructions = [i for computation in module.computations for i in computation.instructions]
+        self._allocate(instructions)
+        self._link(instructions)
+
+    @cached_property
+    def readers(self) -> dict[int, set[int]]:
+        """The edges turned round. Only edits, and queries about one value, need them."""
+        readers: dict[int, set[int]] = {}
+        for slot, sources in self.sources.items():
+            for source in sources:
+                if source in readers:
+                    readers[source].add(slot)
+                else:
+                    readers[source] = {slot}
+        return readers
 
     def slot(self, instruction: Instruction, index: Index) -> int:
         """Raises `IndexError` for an index that the shape lacks."""
@@ -63,11 +76,14 @@ class FlowGraph:
         opcode, operands, slots = instruction.opcode, instruction.operands, self.slots
         if opcode == "get-tuple-element":
             first = self.slot(operands[0], (instruction.number,))
-            return [*zip(range(first, first + len(slots[instruction])), strict=True)]
+            if not instruction.shape.elements:
+                return ((first,),)
+            return [*zip(range(first, first + len(slots[instruction])))]
         if opcode == "tuple":
-            return [None, *zip(chain.from_iterable(map(slots.__getitem__, operands)), strict=True)]
+            return [None, *zip(chain.from_iterable(map(slots.__getitem__, operands)))]
         if opcode == "parameter":
-            return self._side_by_side(self._arguments(instruction))
+            arguments = self._arguments(instruction)
+            return self._side_by_side(arguments) if arguments else ()
         if opcode == "copy" or opcode == "select":
             if not instruction.shape.is_tuple:
                 return ()
@@ -84,7 +100,7 @@ class FlowGraph:
 
     def is_merge(self, instruction: Instruction) -> bool:
         if instruction.opcode == "parameter":
-            return any(caller.opcode in _MERGING for caller in self.call_graph.callers(instruction.parent))
+            return not _MERGING.isdisjoint(map(_OPCODE, self.call_graph.callers(instruction.parent)))
         return instruction.opcode in _MERGING
 
     def async_sources(self, step: Instruction, index: Index, shape: Shape) -> Sources:
@@ -93,7 +109,9 @@ class FlowGraph:
         source = _async_source(step, index, is_leaf=not shape.is_tuple)
         return None if source is None else (self.slot(*source),)
 
-    def _side_by_side(self, instructions: Iterable[Instruction]) -> list[tuple[int, ...]]:
+    def _side_by_side(self, instructions: Sequence[Instruction]) -> list[tuple[int, ...]]:
+        if len(instructions) == 1:
+            return [*zip(self.slots[instructions[0]])]
         return [*zip(*map(self.slots.__getitem__, instructions), strict=True)]
 
     def _arguments(self, parameter: Instruction) -> list[Instruction]:
@@ -110,45 +128,48 @@ class FlowGraph:
                 arguments.append(caller.operands[parameter.number])
         return arguments
 
-    def _allocate(self, instructions: Iterable[Instruction]) -> None:
+    def _allocate(self, instructions: Sequence[Instruction]) -> None:
         slots, owner, index = self.slots, self.owner, self.index
         end = len(owner)
         for instruction in instructions:
-            indices = instruction.shape.indices
-            start, end = end, end + len(indices)
+            start = end
+            if instruction.shape.elements:
+                index += instruction.shape.indices
+                end = len(index)
+                owner += [instruction] * (end - start)
+            else:
+                index.append(())
+                end += 1
+                owner.append(instruction)
             slots[instruction] = range(start, end)
-            owner += [instruction] * len(indices)
-            index += indices
 
-    def _link(self, instruction: Instruction) -> None:
-        taken = self.sources_of(instruction)
-        if not taken:
-            return
-        slots, all_sources, readers = self.slots[instruction], self.sources, self.readers
-        if self.is_merge(instruction):
-            self.merges.update(slots)
-        for slot, sources in zip(slots, taken, strict=True):
-            if sources is not None:
-                all_sources[slot] = sources
-                for source in sources:
-                    if source in readers:
-                        readers[source].add(slot)
-                    else:
-                        readers[source] = {slot}
+    def _link(self, instructions: Sequence[Instruction]) -> None:
+        all_sources, linked = self.sources, self.linked_opcodes
+        for instruction in instructions:
+            if instruction.opcode in linked and (taken := self.sources_of(instruction)):
+                slot = self.slots[instruction].start
+                for sources in taken:
+                    if sources is not None:
+                        all_sources[slot] = sources
+                    slot += 1
+                if instruction.opcode in _MAY_MERGE and self.is_merge(instruction):
+                    self.merges.update(self.slots[instruction])
 
     def update(self, change: Change) -> list[int]:
         """Follow an edit. Returns the slots that have new sources. Slots are never reused."""
+        readers = self.readers
         self._allocate(change.added)
-        changed: list[int] = []
-        for instruction in change.added:
-            self._link(instruction)
-            changed += [slot for slot in self.slots[instruction] if slot in self.sources]
+        self._link(change.added)
+        changed = [slot for added in change.added for slot in self.slots[added] if slot in self.sources]
+        for slot in changed:
+            for source in self.sources[slot]:
+                readers.setdefault(source, set()).add(slot)
         for instruction in self._disturbed_by(change):
             changed += self._relink(instruction)
         for instruction in change.removed:
             for slot in self.slots.pop(instruction):
                 for source in self.sources.pop(slot, ()):
-                    self.readers[source].discard(slot)
+                    readers[source].discard(slot)
         return changed
 
     def _disturbed_by(self, change: Change) -> list[Instruction]:

@@ -1,17 +1,14 @@
 """What interference needs to know of each value, under any ordering."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from hlocheck.hlo import Computation, Index, Instruction, Shape, Use
+from hlocheck.optimized._aliases import Aliases
 from hlocheck.optimized._call_tree import CallTree
+from hlocheck.optimized._table import new_tuple
 
-if TYPE_CHECKING:
-    from hlocheck.optimized._aliases import Aliases
-
-MANY_OUTPUTS = 8
+MANY_OUTPUTS = 5
 """From this many outputs on, a use is not compared with each of them, but once with those of its shape."""
 
 
@@ -21,8 +18,8 @@ class Lifetime(NamedTuple):
     instruction: Instruction
     is_live_out: bool
     returned_by: Sequence[Computation]
-    uses: list[tuple[Instruction, int]]
-    indirect_conditionals: list[Instruction]
+    uses: Sequence[tuple[Instruction, int]]
+    indirect_conditionals: Sequence[Instruction]
 
 
 class Lifetimes:
@@ -30,73 +27,83 @@ class Lifetimes:
 
     def __init__(self, aliases: Aliases) -> None:
         dataflow = aliases.dataflow
-        self.aliases, self.table, self.flow = aliases, dataflow._table, dataflow._flow
+        self.table, self.flow = dataflow._table, dataflow._flow
         self.call_graph = call_graph = dataflow.call_graph
-        self.tree = CallTree(call_graph)
         self.computations = [c for c in dataflow.module.computations if not call_graph.is_embedded(c)]
-        self.callers_in: dict[Computation, list[Instruction]] = {}
-        for caller in dict.fromkeys(caller for c in self.computations for caller in call_graph.callers(c)):
-            self.callers_in.setdefault(caller.parent, []).append(caller)
+        self.tree = CallTree(call_graph, self.computations)
         covered = set(filter(call_graph.is_control_flow, self.computations))
         owner, index = self.flow.owner, self.flow.index
-        self.values = [value for value in self.table.positions if owner[value].parent in covered]
+        values = [value for value in self.table.uses if owner[value].parent in covered]
+        self.names = list(map(self.table.names.__getitem__, values))
         self.first_column: dict[Instruction, int] = {}
         self.outputs: dict[Instruction, list[Index]] = {}
-        for column, value in enumerate(self.values):
-            if (instruction := owner[value]) in self.outputs:
-                self.outputs[instruction].append(index[value])
+        first_column, outputs = self.first_column, self.outputs
+        for column, value in enumerate(values):
+            if (instruction := owner[value]) in outputs:
+                outputs[instruction].append(index[value])
             else:
-                self.first_column[instruction] = column
-                self.outputs[instruction] = [index[value]]
+                first_column[instruction] = column
+                outputs[instruction] = [index[value]]
         self._by_shape: dict[Instruction, tuple[dict[Shape, int], dict[Index, int]]] = {}
-        self.rows = list(map(self._lifetime, self.values))
+        self.rows = self._lifetimes(values, aliases)
 
-    def _lifetime(self, value: int) -> Lifetime:
-        table = self.table
-        instruction = self.flow.owner[value]
-        if value in table.live_out:
-            return Lifetime(instruction, True, (), [], [])
-        uses, conditionals = [], []
-        for user, number, slot in table.uses[value]:
-            use = Use(user, number, self.flow.index[slot])
-            if user.opcode == "conditional":
-                uses.append((user, 0))
-                if user.operands[number] is not instruction:
-                    conditionals.append(user)
-            elif user.opcode != "fusion" or not self.is_unread(use):
-                uses.append((user, self._overwriters(use) if user in self.outputs else 0))
-        return Lifetime(instruction, False, table.roots.get(value, ()), uses, conditionals)
+    def _lifetimes(self, values: list[int], aliases: Aliases) -> list[Lifetime]:
+        table, owner, index, can_share = self.table, self.flow.owner, self.flow.index, aliases.can_share
+        all_outputs, rows = self.outputs, []
+        for value in values:
+            instruction = owner[value]
+            if value in table.live_out:
+                rows.append(new_tuple(Lifetime, (instruction, True, (), (), ())))
+                continue
+            uses, conditionals = [], []
+            for user, number, slot in table.uses[value]:
+                if user.opcode == "conditional":
+                    uses.append((user, 0))
+                    if user.operands[number] is not instruction:
+                        conditionals.append(user)
+                elif user.opcode == "fusion" and self.is_unread(user, number, index[slot]):
+                    continue
+                elif user not in all_outputs:
+                    uses.append((user, 0))
+                elif len(outputs := all_outputs[user]) == 1:
+                    uses.append((user, can_share(new_tuple(Use, (user, number, index[slot])), outputs[0])))
+                else:
+                    uses.append(
+                        (user, self._overwriters(new_tuple(Use, (user, number, index[slot])), aliases))
+                    )
+            returned_by = table.roots.get(value, ())
+            rows.append(new_tuple(Lifetime, (instruction, False, returned_by, uses, conditionals)))
+        return rows
 
-    def is_unread(self, use: Use) -> bool:
+    def is_unread(self, fusion: Instruction, operand_number: int, index: Index) -> bool:
         """Whether a fusion ignores what it is given there."""
-        fusion, number, index = use
         if fusion.attributes.get("kind") != "kLoop":
             return False
-        parameter = self.flow.slot(fusion.callees[0].parameters[number], index)
+        parameter = self.flow.slot(fusion.callees[0].parameters[operand_number], index)
         return not self.table.uses[parameter] and parameter not in self.table.roots
 
-    def _overwriters(self, use: Use) -> int:
-        user, aliases = use.instruction, self.aliases
+    def _overwriters(self, use: Use, aliases: Aliases) -> int:
+        user = use.instruction
         outputs = self.outputs[user]
         if len(outputs) >= MANY_OUTPUTS and user.opcode != "sort" and aliases.can_share_buffer is None:
-            return self._overwriters_by_shape(use)
+            return self._overwriters_by_shape(use, aliases)
         mask = 0
         for number, output in enumerate(outputs):
             if aliases.can_share(use, output):
                 mask |= 1 << number
         return mask
 
-    def _overwriters_by_shape(self, use: Use) -> int:
+    def _overwriters_by_shape(self, use: Use, aliases: Aliases) -> int:
         """Outputs of one shape get one answer, except those that the used value becomes in place."""
-        user, aliases = use.instruction, self.aliases
+        user, operand_number, index = use
         if user not in self._by_shape:
             masks: dict[Shape, int] = {}
             for number, output in enumerate(self.outputs[user]):
-                shape = user.shape.at(output)
+                shape = user.shape.subshapes[output]
                 masks[shape] = masks.get(shape, 0) | 1 << number
             self._by_shape[user] = masks, {output: number for number, output in enumerate(self.outputs[user])}
         masks, numbers = self._by_shape[user]
-        others, mask = masks.get(use.position.shape, 0), 0
+        others, mask = masks.get(user.operands[operand_number].shape.subshapes[index], 0), 0
         for output in aliases._outputs_in_place(use):
             if output in numbers:
                 others &= ~(1 << numbers[output])

@@ -1,42 +1,38 @@
-"""Single questions by walking the call tree, and all pairs at once by blocks of a bit matrix."""
+"""Single questions, by walking the call tree. None of them pays for all pairs."""
 
-from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from hlocheck import hlo
 from hlocheck.hlo import Computation, Instruction, Interference, OrderingName, Use, Value
+from hlocheck.hlo._collector import without_collection
 from hlocheck.optimized._aliases import Aliases
-from hlocheck.optimized._bits import ColumnCounter, transpose
-from hlocheck.optimized._block import Block
+from hlocheck.optimized._block import Edges
 from hlocheck.optimized._call_tree import CallTree
 from hlocheck.optimized._dataflow import Dataflow
+from hlocheck.optimized._matrix import Matrix
 from hlocheck.optimized._reachability import Reachability, predecessors
-
-BLOCK_BITS = 1 << 31
-"""About how many bits the masks of one block may take together."""
-
-_MASKS_PER_COMPUTATION = 6
 
 
 class Ordering(hlo.Ordering):
     aliases: Aliases
     dataflow: Dataflow
-    _block_type = Block
+    _matrix_type = Matrix
 
     def __init__(self, aliases: hlo.Aliases, name: OrderingName = "dependency") -> None:
         if not isinstance(aliases, Aliases):
             raise TypeError("optimized.Ordering needs optimized.Aliases")
         super().__init__(aliases, name)
         self._reachability = Reachability()
-        self._is_following = False
+        self._matrix: Matrix | None = None
+        self._edges: Edges = predecessors
 
-    def _follow(self, reachability: Reachability) -> None:
-        """Take the dependency order from rows that were kept up to date across edits."""
-        self._reachability, self._is_following = reachability, True
+    def _reuse(self, matrix: Matrix, edges: Edges) -> None:
+        """Share a matrix with another ordering, and take edges that may have been kept up across edits."""
+        self._matrix, self._edges = matrix, edges
 
     @cached_property
     def _tree(self) -> CallTree:
-        return CallTree(self.dataflow.call_graph)
+        return CallTree(self.dataflow.call_graph, self.dataflow.module.computations)
 
     @cached_property
     def _places(self) -> dict[Instruction, int]:
@@ -122,47 +118,7 @@ class Ordering(hlo.Ordering):
     def may_interfere(self, a: Value, b: Value) -> bool:
         return a != b and not (self.live_range_strictly_before(a, b) or self.live_range_strictly_before(b, a))
 
+    @without_collection
     def interference(self, *, pairs: bool = True) -> Interference:
-        lifetimes = self.aliases._lifetimes
-        names = list(map(lifetimes.table.names.__getitem__, lifetimes.values))
-        return (
-            Interference.from_rows(names, self._rows(len(names)))
-            if pairs
-            else Interference(names, self._counts(len(names)))
-        )
-
-    def _rows(self, count: int) -> list[int]:
-        before = [0] * count
-        for columns, rows in self._blocks():
-            before = [row | part << columns.start for row, part in zip(before, rows, strict=True)]
-        everything = (1 << count) - 1
-        both_ways = enumerate(zip(before, transpose(before), strict=True))
-        return [everything ^ (later | earlier | 1 << value) for value, (later, earlier) in both_ways]
-
-    def _counts(self, count: int) -> list[int]:
-        """No two values are each defined before the other, so no pair is in both a row and its column."""
-        partners = [count - 1] * count
-        for columns, rows in self._blocks():
-            counter = ColumnCounter(len(columns))
-            for value, row in enumerate(rows):
-                if row:
-                    partners[value] -= row.bit_count()
-                    counter.add(row)
-            for value, earlier in zip(columns, counter.counts(), strict=True):
-                partners[value] -= earlier
-        return partners
-
-    def _blocks(self) -> Iterator[tuple[range, Iterator[int]]]:
-        lifetimes = self.aliases._lifetimes
-        count = len(lifetimes.values)
-        masks = sum(len(c.instructions) + _MASKS_PER_COMPUTATION for c in lifetimes.computations)
-        width = max(1, BLOCK_BITS // masks)
-        edges = self._edges if self.name == "dependency" else None
-        for start in range(0, count, width):
-            columns = range(start, min(start + width, count))
-            yield columns, self._block_type(lifetimes, columns, edges).rows()
-
-    def _edges(self, computation: Computation) -> Sequence[Sequence[Instruction]]:
-        if self._is_following:
-            return self._reachability.edges(computation)
-        return list(map(predecessors, computation.instructions))
+        matrix = self._matrix or self._matrix_type(self.aliases)
+        return matrix.interference(self._edges if self.name == "dependency" else None, pairs=pairs)

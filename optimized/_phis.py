@@ -30,22 +30,22 @@ class PhiGraph:
 
     def propagate(self) -> None:
         """Leave a phi wherever several values that are not phis arrive, through any chain of merges."""
-        holds, pending = self.holds, deque(self.inputs)
+        holds, inputs, phis, pending = self.holds, self.inputs, self.phis, deque(self.inputs)
         while pending:
             merge = pending.popleft()
-            arriving = {holds.get(value, value) for value in self.inputs[merge]}
-            arriving.discard(NOTHING)
-            if arriving and (held := self.meet(merge, arriving)) != holds[merge]:
+            if (
+                holds[merge] == merge
+            ):  # It only ever goes from nothing to a value to its own phi, so this ends.
+                continue
+            held = NOTHING
+            for value in inputs[merge]:
+                if value in holds:
+                    value = holds[value]
+                if value != held and value != NOTHING:
+                    held = value if held == NOTHING and value not in phis else merge
+            if held != holds[merge]:
                 holds[merge] = held
                 pending += self.users[merge]
-
-    def meet(self, merge: int, arriving: set[int]) -> int:
-        """What a merge holds. It only ever goes from nothing to a value to its own phi, so this ends."""
-        if len(arriving) == 1:
-            (value,) = arriving
-            if value not in self.phis:
-                return value
-        return merge
 
     def prune(self) -> None:
         """Replace each phi that has one input besides itself, until none is left."""
@@ -54,7 +54,9 @@ class PhiGraph:
         while pending:
             phi = pending.pop()
             if holds.get(phi) == phi:
-                others = set(map(self.resolve, self.inputs[phi]))
+                others = set()
+                for value in self.inputs[phi]:
+                    others.add(value if holds.get(value, value) == value else self.resolve(value))
                 others -= {phi, NOTHING}
                 if len(others) == 1:
                     pending += self.users[phi]
@@ -79,4 +81,7 @@ class PhiGraph:
 
     def substitute(self, values: tuple[int, ...]) -> tuple[int, ...]:
         """A value set with its needless phis replaced."""
+        if len(values) == 1:
+            value = self.resolve(values[0])
+            return () if value == NOTHING else (value,)
         return tuple(set(map(self.resolve, values)) - {NOTHING})

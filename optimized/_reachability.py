@@ -80,9 +80,9 @@ class Reachability:
         rows = self._of(b.parent)
         return bool(rows.row(b) >> rows.ids[a] & 1)
 
-    def edges(self, computation: Computation) -> list[Sequence[Instruction]]:
-        """For each instruction, predecessors that imply its whole row."""
-        return list(map(self._of(computation).nearest, computation.instructions))
+    def nearest(self, instruction: Instruction) -> list[Instruction]:
+        """Predecessors that imply its whole row."""
+        return self._of(instruction.parent).nearest(instruction)
 
     def update(self, change: Change) -> None:
         if change.computation in self._rows:

@@ -22,7 +22,8 @@ def solve(
             merges.append(slot)
             held[slot] = (slot,)
         elif len(sources[slot]) == 1:
-            origins[slot] = sources[slot][0]
+            source = sources[slot][0]
+            origins[slot] = origins.get(source, source)
         else:
             unions.append(slot)
     _skip_chains(origins)
@@ -30,9 +31,12 @@ def solve(
     if unions:
         _fill_unions({union: {origin(source, source) for source in sources[union]} for union in unions}, held)
     if merges:
-        inputs = {
-            merge: [v for source in sources[merge] for v in held[origin(source, source)]] for merge in merges
-        }
+        inputs: dict[int, list[int]] = {}
+        for merge in merges:
+            values: list[int] = []
+            for source in sources[merge]:
+                values += held[origin(source, source)]
+            inputs[merge] = values
         graph = phi_graph_type(inputs, phis)
         graph.settle()
         for slot in merges + unions:

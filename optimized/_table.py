@@ -1,8 +1,8 @@
 """The positions and uses of all values at once, in one sweep over the module."""
 
-from collections.abc import Callable
-from functools import cache, cached_property
-from itertools import chain
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from hlocheck.hlo import Computation, Index, Instruction, Module, ValueFacts
 from hlocheck.optimized._flow import FlowGraph
@@ -11,6 +11,9 @@ from hlocheck.optimized._solver import Held
 SlotUse = tuple[Instruction, int, int]
 """A user, its operand number, and the slot that it uses."""
 
+new_tuple = tuple.__new__
+"""Makes a named tuple in a third of the time that calling its class takes."""
+
 
 @cache
 def _braces(index: Index) -> str:
@@ -18,73 +21,81 @@ def _braces(index: Index) -> str:
 
 
 class ValueTable:
-    """`positions` and `uses` have every value, in stable order; `roots` those that a computation returns."""
+    """`uses` has every value, in stable order; `roots` those that a computation returns. `names` go by slot."""
 
     def __init__(
-        self, module: Module, flow: FlowGraph, held: Held, read_count: Callable[[Instruction, int], int]
+        self,
+        module: Module,
+        flow: FlowGraph,
+        held: Held,
+        order: Sequence[int],
+        read_count: Callable[[Instruction, int], int],
     ) -> None:
-        self.module, self.flow, self.held = module, flow, held
-        order = list(chain.from_iterable(map(flow.slots.__getitem__, module.instructions())))
-        self.positions = positions = {slot: [slot] for slot in order if slot in held[slot]}
-        for slot in order:
-            if slot not in positions:
-                for value in held[slot]:
-                    positions[value].append(slot)
-        self.uses: dict[int, list[SlotUse]] = {value: [] for value in positions}
+        self._flow, self._held, self._order = flow, held, order
+        self.uses: dict[int, list[SlotUse]] = {slot: [] for slot in order if slot in held[slot]}
         self.roots: dict[int, list[Computation]] = {}
         for computation in module.computations:
-            returned = self._returned_by(computation)
-            for value in returned:
-                self.roots.setdefault(value, []).append(computation)
-            self._add_uses(computation, returned, read_count)
-        self.live_out = self._returned_by(module.entry)
+            self._add_uses(computation, read_count)
+            returned = self._add_root(computation, read_count)
+            if computation is module.entry:
+                self.live_out = returned
+        self._paths = {i: f"{c.name}/{i.name}" for c in module.computations for i in c.instructions}
+        self._indices = indices = list(map(_braces, flow.index))
+        path = self._paths.get  # The slots of a deleted instruction have none, and are never asked for.
+        self.names = [path(owner, "") + indices[slot] for slot, owner in enumerate(flow.owner)]
 
-    def _returned_by(self, computation: Computation) -> set[int]:
-        slots = self.flow.slots[computation.root]
-        return set(chain.from_iterable(self.held[slots.start : slots.stop]))
-
-    def _add_uses(
-        self, computation: Computation, returned: set[int], read_count: Callable[[Instruction, int], int]
-    ) -> None:
-        all_slots, held, uses, root = self.flow.slots, self.held, self.uses, computation.root
+    def _add_uses(self, computation: Computation, read_count: Callable[[Instruction, int], int]) -> None:
+        all_slots, held, uses = self._flow.slots, self._held, self.uses
         for user in computation.instructions:
-            for number, operand in enumerate(user.operands):
-                slots = all_slots[operand]
-                count = read_count(user, len(slots))
-                if count:
-                    for slot in slots if count == len(slots) else slots[:count]:
+            if user.operands and (count := read_count(user, sys.maxsize)):
+                for number, operand in enumerate(user.operands):
+                    if count == 1 or not operand.shape.elements:
+                        slot = all_slots[operand].start
                         for value in held[slot]:
                             uses[value].append((user, number, slot))
-                if user is root:
-                    for slot in slots[count:]:
+                        continue
+                    for slot in all_slots[operand][:count]:
                         for value in held[slot]:
-                            if value in returned:
-                                uses[value].append((user, number, slot))
+                            uses[value].append((user, number, slot))
 
-    @cached_property
-    def _paths(self) -> dict[Instruction, str]:
-        return {i: f"{c.name}/{i.name}" for c in self.module.computations for i in c.instructions}
-
-    @cached_property
-    def _indices(self) -> list[str]:
-        return list(map(_braces, self.flow.index))
-
-    @cached_property
-    def names(self) -> list[str]:
-        """By slot. Those of deleted instructions are never asked for."""
-        path = self._paths.get
-        return [path(owner, "") + index for owner, index in zip(self.flow.owner, self._indices, strict=True)]
+    def _add_root(self, computation: Computation, read_count: Callable[[Instruction, int], int]) -> set[int]:
+        """A root also uses what it only passes on. Returns the values that it holds."""
+        all_slots, held, roots, root = self._flow.slots, self._held, self.roots, computation.root
+        returned: set[int] = set()
+        for slot in all_slots[root]:
+            returned.update(held[slot])
+        for value in returned:
+            if value in roots:
+                roots[value].append(computation)
+            else:
+                roots[value] = [computation]
+        if (count := read_count(root, sys.maxsize)) < sys.maxsize:
+            for number, operand in enumerate(root.operands):
+                for slot in all_slots[operand][count:] if count else all_slots[operand]:
+                    for value in held[slot]:
+                        if value in returned:
+                            self.uses[value].append((root, number, slot))
+        return returned
 
     def facts(self, ssa_form: bool) -> dict[str, ValueFacts]:
-        paths, indices, names, live_out = self._paths, self._indices, self.names, self.live_out
-        phis = self.flow.merges if ssa_form else ()
-        name = names.__getitem__
-        return {
-            names[value]: ValueFacts(
-                [*map(name, slots)],
-                [f"{paths[user]}:{number}{indices[slot]}" for user, number, slot in uses],
-                value in phis,
-                value in live_out,
-            )
-            for (value, slots), uses in zip(self.positions.items(), self.uses.values(), strict=True)
-        }
+        paths, indices, names, held, live_out = (
+            self._paths,
+            self._indices,
+            self.names,
+            self._held,
+            self.live_out,
+        )
+        phis = self._flow.merges if ssa_form else ()
+        facts: dict[str, ValueFacts] = {}
+        positions: dict[int, list[str]] = {}
+        for value, uses in self.uses.items():
+            name, written = names[value], []
+            positions[value] = holders = [name]
+            for user, number, slot in uses:
+                written.append(f"{paths[user]}:{number}{indices[slot]}")
+            facts[name] = new_tuple(ValueFacts, (holders, written, value in phis, value in live_out))
+        for slot in self._order:
+            if slot not in positions:
+                for value in held[slot]:
+                    positions[value].append(names[slot])
+        return facts

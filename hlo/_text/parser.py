@@ -4,6 +4,7 @@ import re
 
 from hlocheck.hlo import _limits
 from hlocheck.hlo._alias_config import AliasConfig
+from hlocheck.hlo._collector import without_collection
 from hlocheck.hlo._errors import InvalidModule, SourceError
 from hlocheck.hlo._ir import Computation, Instruction, Module
 from hlocheck.hlo._names import Names
@@ -32,6 +33,7 @@ _TABLE = re.compile(r"(FileNames|FunctionNames|FileLocations|StackFrames)\b(?!\s
 _TABLE_ROW = re.compile(r'[0-9]+(?=\s*["{])')
 
 
+@without_collection
 def parse(text: str, path: str = "<text>") -> Module:
     """Raises `SourceError`, whose message starts with `path`, if the text is not a valid module."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")

@@ -7,7 +7,7 @@ import pytest
 from support import MODULES
 
 from hlocheck import generators, hlo, optimized, reference
-from hlocheck.optimized import _lifetimes, _ordering
+from hlocheck.optimized import _bits, _dataflow, _lifetimes, _matrix
 
 ORDERINGS = ("dependency", "sequential")
 MODES = [
@@ -120,10 +120,12 @@ def test_ordering_queries(name, can_share_buffer):
         assert ours.interference() == theirs.interference(), module
 
 
-@pytest.mark.parametrize("block_bits", [1, 700, _ordering.BLOCK_BITS])
+@pytest.mark.parametrize("block_bits", [1, 700, _matrix.BLOCK_BITS])
 def test_paths_meant_for_large_modules(block_bits, monkeypatch):
-    monkeypatch.setattr(_ordering, "BLOCK_BITS", block_bits)
+    monkeypatch.setattr(_matrix, "BLOCK_BITS", block_bits)
     monkeypatch.setattr(_lifetimes, "MANY_OUTPUTS", 1)
+    monkeypatch.setattr(_bits, "PACKED_ROWS", 0)
+    monkeypatch.setattr(_dataflow, "MANY_SLOTS", 0)
     for module in [*generated(5, 45), *stored()]:
         expected = reference.Analysis().facts(module, hlo.Request()).interference
         assert optimized.Analysis().facts(module, hlo.Request()).interference == expected, module

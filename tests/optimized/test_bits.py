@@ -2,11 +2,14 @@ from random import Random
 
 import pytest
 
+from hlocheck.optimized import _bits
 from hlocheck.optimized._bits import ColumnCounter, transpose
 
 
 @pytest.mark.parametrize("size", [0, 1, 2, 3, 7, 8, 9, 31, 64, 65, 130])
-def test_transpose(size):
+@pytest.mark.parametrize("packed_rows", [0, 1000])
+def test_transpose(size, packed_rows, monkeypatch):
+    monkeypatch.setattr(_bits, "PACKED_ROWS", packed_rows)
     rng = Random(size)
     rows = [rng.getrandbits(size) for _ in range(size)]
     assert transpose(rows) == [sum((row >> j & 1) << i for i, row in enumerate(rows)) for j in range(size)]

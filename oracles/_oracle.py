@@ -203,11 +203,11 @@ class Oracle:
             is_in_question = writer is read.reader and slot == read.slot
             return not is_in_question or self._semantics.may_overwrite(writer, slot, output)
 
-        witness = replay(self._semantics, ordering, collision, cells, spares)
         if read.step != intruder.step or read.reader is None:
-            return witness
+            return replay(self._semantics, ordering, collision, cells, spares)
         hazard = self._semantics.hazard(read.reader, read.slot, intruder.position.index)
-        return replace(witness, text=f"{witness.text} {hazard.text}", inside=hazard.path)
+        witness = replay(self._semantics, ordering, collision, cells, spares, hazard.text.removesuffix("."))
+        return replace(witness, inside=hazard.path)
 
 
 def _verdict(witness: Witness | None, *, premise: bool = True) -> Verdict:

@@ -48,8 +48,12 @@ def replay(
     collision: Collision,
     cells: Cells,
     spares: Callable[[Instruction, Slot, Index], bool],
+    event: str = "",
 ) -> Witness:
-    """Run the source, the intruder and the read in turn, each after only what it needs."""
+    """Run the source, the intruder and the read in turn, each after only what it needs.
+
+    `event` words the collision, if the caller knows more of it.
+    """
     read, source, intruder, guards = collision
     run = lay_out(semantics, choices_for(*guards), ordering)
     (first, expected), (second, found) = writing(run, source), writing(run, intruder)
@@ -65,7 +69,8 @@ def replay(
     writer = name_of(intruder.position, intruder.trips)
     if not intruder.position.shape.is_array:
         writer = f"the table of pointers of the tuple {writer}"
-    event = f"{writer} overwrites {name_of(source.position, source.trips)}, {_still_needed(read, source, second is last)}"
+    victim = name_of(source.position, source.trips)
+    event = event or f"{writer} overwrites {victim}, {_still_needed(read, source, second is last)}"
     order = [task for task in machine.executed if task.instruction]
     opening = [decisions_in(run, machine.executed), _order_in_words(order, (first, second, last))]
     text = sentence(*opening, event)

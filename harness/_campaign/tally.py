@@ -44,7 +44,7 @@ class Tally:
             Counter(outcome._checked),
             Counter(outcome._premises),
             Counter({f"{name}: {why}"[:200] for name, why in list(outcome.undecided.items())[:1]}),
-            Counter({why.partition("\n")[0][:200] for why in outcome.skipped.values()} if is_skipped else ()),
+            Counter([why.partition("\n")[0][:200] for why in outcome.skipped.values()][:is_skipped]),
         )
 
     def add(self, other: Tally) -> None:

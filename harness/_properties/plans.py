@@ -10,9 +10,9 @@ from hlocheck._properties.trial import Answers, Trial
 
 
 def planned(trial: Trial) -> Failure | None:
+    ordering = _ordering_for(trial.answers)
     if _is_outside_contract(trial, "planned"):
         return None
-    ordering = _ordering_for(trial.answers)
     copied = trial.answers.with_copies(ordering)
     if isinstance(trial.subject.analysis, hlo.InsertsCopies):
         ordering = "sequential" if copied.is_scheduled else "dependency"
@@ -29,9 +29,9 @@ def copies(trial: Trial) -> Failure | None:
     ours, theirs = trial.answers, trial.second_opinion
     if theirs is None:
         raise hlo.Unsupported("there is no analysis to compare with")
+    ordering = _ordering_for(ours, theirs)
     if _is_outside_contract(trial, "copies"):
         return None
-    ordering = _ordering_for(ours, theirs)
     copied = ours.with_copies(ordering)
     left = _copies_in(copied)
     if not left:

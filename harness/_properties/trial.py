@@ -61,15 +61,17 @@ class Answers:
     @cached_property
     def fullest_request(self) -> hlo.Request:
         """The most that the analysis offers, whether or not it then breaks."""
+        reasons = []
         for request in _FROM_MOST_TO_LEAST:
             try:
                 self.to(request)
-            except hlo.Unsupported:
+            except hlo.Unsupported as error:
+                reasons.append(str(error))
                 continue
             except Broke:
                 pass
             return request
-        return EVERYTHING
+        raise hlo.Unsupported("; ".join(dict.fromkeys(filter(None, reasons))))
 
     @cached_property
     def request(self) -> hlo.Request:

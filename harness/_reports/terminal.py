@@ -1,7 +1,8 @@
 """A run as it is printed. Text goes in as `Text`, so that no name is read as markup."""
 
+from textwrap import TextWrapper
+
 from rich.console import Console
-from rich.padding import Padding
 from rich.text import Text
 
 from hlocheck._campaign.findings import Finding, evidence, headline
@@ -25,22 +26,18 @@ def finding_lines(finding: Finding, replay: str) -> list[str]:
 
 def print_run(ledger: Ledger, *, is_campaign: bool) -> None:
     console = Console(highlight=False)
+    if is_campaign:
+        wrap = TextWrapper(console.width, "  ", "  ", break_long_words=False, break_on_hyphens=False).fill
+        for title, text in _reach(ledger):
+            console.print(Text(title, "bold"))
+            console.print(Text("\n".join(map(wrap, text.splitlines()))), soft_wrap=True)
+        console.print()
     for entry in ledger.entries:
         console.print(Text(headline(entry.finding), "bold red"), soft_wrap=True)
         report = "\n".join(finding_lines(entry.finding, ledger.replay_command(entry.path)))
         console.print(Text(report + "\n"), soft_wrap=True)
-    if is_campaign:
-        for title, text in _reach(ledger):
-            console.print(Text(title, "bold"))
-            console.print(Padding.indent(Text(text), 2))
-        console.print()
-    style = (
-        "red"
-        if ledger.entries
-        else "yellow"
-        if ledger.tally.undecided or not ledger.tally.checked
-        else "green"
-    )
+    is_in_doubt = ledger.tally.undecided or not ledger.tally.checked
+    style = "red" if ledger.entries else "yellow" if is_in_doubt else "green"
     console.print(Text(sentence(ledger), f"bold {style}"), soft_wrap=True)
 
 

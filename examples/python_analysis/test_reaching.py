@@ -1,0 +1,5 @@
+from reaching import Reaching
+
+import hlocheck
+
+test_reaching = hlocheck.suite(Reaching)

@@ -1,0 +1,132 @@
+"""Analyses that go wrong, each in one way."""
+
+import os
+import signal
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from hlocheck import hlo, optimized, reference
+
+
+def has(module, opcode):
+    return any(instruction.opcode == opcode for instruction in module.instructions())
+
+
+class Clean:
+    def facts(self, module, request):
+        return self.spoil(optimized.Analysis().facts(module, request), module)
+
+    def spoil(self, facts, module):
+        return facts
+
+
+class Raises(Clean):
+    def spoil(self, facts, module):
+        if has(module, "bitcast"):
+            raise KeyError("<script>alert(1)</script>\x00\n*/ [bold]")
+        return facts
+
+
+class Dies(Clean):
+    def spoil(self, facts, module):
+        return os.kill(os.getpid(), signal.SIGKILL) if has(module, "bitcast") else facts
+
+
+class Hangs(Clean):
+    def spoil(self, facts, module):
+        while has(module, "bitcast"):
+            pass
+        return facts
+
+
+class TalksNonsense(Clean):
+    def spoil(self, facts, module):
+        print("chatter")
+        return "nonsense" if has(module, "bitcast") else facts
+
+
+class ValueInTwoBuffers(Clean):
+    def spoil(self, facts, module):
+        return replace(facts, buffers=facts.buffers and [*facts.buffers, facts.buffers[0]])
+
+
+class LosesPositions(Clean):
+    def spoil(self, facts, module):
+        values = {name: hlo.ValueFacts([name]) for name in facts.values}
+        return replace(facts, values=facts.values if has(module, "after-all") else values)
+
+
+class MergesNothing(Clean):
+    def spoil(self, facts, module):
+        return replace(facts, buffers=[])
+
+
+class NothingInterferes(Clean):
+    def spoil(self, facts, module):
+        none = {
+            name: hlo.Interference.from_pairs(answer.names, []) for name, answer in facts.interference.items()
+        }
+        return replace(facts, interference=none)
+
+
+class EverythingInterferes(Clean):
+    def spoil(self, facts, module):
+        def everything(names):
+            return hlo.Interference.from_rows(
+                names, [(1 << len(names)) - 1 - (1 << n) for n in range(len(names))]
+            )
+
+        return replace(
+            facts, interference={name: everything(a.names) for name, a in facts.interference.items()}
+        )
+
+
+class NeverUpdates(Clean):
+    def follow(self, module):
+        frozen = module.clone()
+
+        class Stale:
+            def update(self, change):
+                pass
+
+            def facts(self, request):
+                return optimized.Analysis().facts(frozen, request)
+
+        return Stale()
+
+
+class ReadsNames(Clean):
+    def spoil(self, facts, module):
+        return facts if module.entry.name == "main" else replace(facts, buffers=[])
+
+
+class InsertsNoCopies(Clean):
+    def insert_copies(self, module):
+        return module.clone()
+
+
+class OneOrdering(Clean):
+    def facts(self, module, request):
+        if "dependency" in request.orderings:
+            raise hlo.Unsupported("it needs a schedule")
+        return super().facts(module, request)
+
+
+class _ReverseInPlace(reference.Aliases):
+    def can_share(self, use, output_index=()):
+        return use.instruction.opcode == "reverse" or super().can_share(use, output_index)
+
+
+class ReverseShares(reference.Analysis):
+    aliases_type = _ReverseInPlace
+
+
+class StallsOnceSaved(NothingInterferes):
+    """Gives a test the time to stop a run between a first sighting and its shrinking."""
+
+    def spoil(self, facts, module):
+        if any(Path("findings").glob("*.hlo")):
+            Path("stalled").write_text(str(os.getpid()))
+            time.sleep(60)
+        return super().spoil(facts, module)

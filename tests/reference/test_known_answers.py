@@ -1,0 +1,109 @@
+"""Both implementations give real XLA's stored answers, and the right ones where XLA's are wrong."""
+
+import gzip
+import json
+
+import pytest
+from support import MODULES
+
+from hlocheck import hlo, optimized, reference
+from hlocheck._properties.differences import first_difference
+
+pytestmark = pytest.mark.parametrize("implementation", [reference, optimized], ids=["reference", "optimized"])
+
+
+def facts_of(implementation, name):
+    return implementation.Analysis().facts(hlo.load(MODULES / "cases" / f"{name}.hlo"), hlo.Request())
+
+
+def queries(implementation, text, ordering="dependency", **hook):
+    module = hlo.parse(text)
+    dataflow = implementation.Dataflow(module)
+    aliases = implementation.Aliases(dataflow, **hook)
+    return module, dataflow, aliases, implementation.Ordering(aliases, ordering)
+
+
+@pytest.mark.parametrize("path", sorted((MODULES / "jax").glob("*.hlo")), ids=lambda path: path.stem)
+def test_programs_of_jax(implementation, path):
+    stored = hlo.Facts.from_json(json.loads(gzip.decompress(path.with_suffix(".facts.json.gz").read_bytes())))
+    assert all(answer.rows for answer in stored.interference.values()) and len(stored.interference) == 2
+    assert first_difference(implementation.Analysis().facts(hlo.load(path), hlo.Request()), stored) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "other"),
+    [
+        ("bug_fusion_repeated_operand", "f"),
+        ("bug_fusion_first_use_unread", "f"),
+        ("bug_fusion_root_is_parameter", "b"),
+    ],
+)
+def test_a_fusion_keeps_what_it_reads_alive(implementation, name, other):
+    for answer in facts_of(implementation, name).interference.values():
+        assert {"main/a{}", f"main/{other}{{}}"} in map(set, answer.pairs())
+
+
+def test_a_use_in_an_earlier_branch_keeps_nothing_alive(implementation):
+    pairs = facts_of(implementation, "imprecise_exclusive_branch_order").interference["dependency"].pairs()
+    names = {frozenset(name.partition("/")[2] for name in pair) for pair in pairs}
+    assert {"a{}", "r0{}"} in names and {"a{}", "n1{}"} not in names
+
+
+def test_a_shared_computation_holds_the_values_of_every_caller(implementation):
+    module, dataflow, aliases, _ = queries(implementation, """
+        f { q = f32[] parameter(0) }
+        main { a = f32[] parameter(0) b = f32[] negate(a) x = call(a), to_apply=f y = call(b), to_apply=f }""")  # fmt: skip
+    assert list(map(str, dataflow.value_set(module.find("q")))) == ["main/a{}", "main/b{}"]
+    assert len(aliases.buffers_at(module.find("y"))) == 2
+    with pytest.raises(LookupError, match="2 values"):
+        dataflow.unique_value_at(module.find("q"))
+
+
+def test_a_needless_phi_among_several_values_is_replaced(implementation):
+    assert not any(
+        value.phi for value in facts_of(implementation, "bug_phi_in_multi_value_set").values.values()
+    )
+
+
+def test_a_select_of_tuples_is_a_union(implementation):
+    module, dataflow, _, _ = queries(implementation, """
+        k = pred[] parameter(0) a = f32[] parameter(1) b = f32[] parameter(2)
+        s = (f32[]) select(k, (f32[]) tuple(a), (f32[]) tuple(b))""")  # fmt: skip
+    assert list(map(str, dataflow.value_set(module.find("s"), (0,)))) == ["main/a{}", "main/b{}"]
+    assert dataflow.is_defined_at(module.find("s"))
+
+
+LOOP = """
+cond { c = (f32[4], f32[4]) parameter(0) ROOT go = pred[] constant(true) }
+body {
+  s = (f32[4], f32[4]) parameter(0)
+  kept = f32[4] get-tuple-element(s), index=0
+  old = f32[4] get-tuple-element(s), index=1
+  new = f32[4] add(kept, old)
+  ROOT next = tuple(kept, new)
+}
+main { a = f32[4] parameter(0) b = f32[4] negate(a) t = tuple(a, b) w = while(t), condition=cond, body=body }
+"""
+
+
+def test_only_state_that_changes_has_phis(implementation):
+    module, dataflow, aliases, ordering = queries(implementation, LOOP)
+    phis = {str(value) for value in dataflow.values if value.is_phi and value.index}
+    assert phis == {"cond/c{1}", "body/s{1}", "main/w{1}"}
+    buffer = aliases.unique_buffer_at(module.find("w"), (1,))
+    assert set(map(str, buffer.values)) == {*phis, "main/b{}", "body/new{}"}
+    assert buffer in aliases.live_out_buffers
+    assert ordering.executes_before(module.find("go"), module.find("new"))
+
+
+def test_without_phis_a_position_holds_every_source(implementation):
+    module = hlo.parse(LOOP)
+    dataflow = implementation.Dataflow(module, ssa_form=False)
+    assert list(map(str, dataflow.value_set(module.find("old")))) == ["body/new{}", "main/b{}"]
+
+
+@pytest.mark.parametrize(("says", "interferes"), [(None, True), (True, False), (False, True)])
+def test_a_back_end_has_its_say_on_sharing(implementation, says, interferes):
+    text = "p = f32[4] parameter(0) r = f32[4] reverse(p), dimensions={0}"
+    _, dataflow, _, ordering = queries(implementation, text, can_share_buffer=lambda use, output: says)
+    assert ordering.may_interfere(*dataflow.values) == interferes

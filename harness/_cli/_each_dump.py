@@ -1,5 +1,6 @@
 """What `check` and `copies` share."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -43,5 +44,5 @@ def witness_json(witness: Witness, sources: Sources) -> dict[str, Any]:
 
 def witness_lines(witness: Witness, sources: Sources) -> list[str]:
     """A sentence a line, then the instructions with their source lines."""
-    sentences = witness.text.replace(". ", ".\n").split("\n")
+    sentences = re.split(r"(?<=[^.]\.) ", witness.text)
     return [*sentences, *(f"  {part}" for part in sources.parts(witness))]

@@ -47,7 +47,12 @@ _Test = Callable[[hlo.Module], bool]
     help="Stop shrinking after this many seconds.",
 )
 def command(file: str, setup: Setup, test_command: str | None, unsafe: bool, seconds: float) -> None:
-    """Shrink a module that fails a property, is unsafe, or fails your own test, and print it."""
+    """Shrink a module that fails a property, is unsafe, or fails your own test, and print it.
+
+    If FILE is a dump folder, its first unsafe module is taken.
+    """
+    if os.path.isdir(file):
+        file, unsafe = _unsafe_file_in(file), True
     module = read_module(file, keeps_shared=True)
     if test_command is not None:
         still_fails = _own_test(test_command, module, setup.timeout)
@@ -85,23 +90,34 @@ def _fails_like(checker: Checker, failure: Failure, candidate: hlo.Module) -> bo
 
 def _unsafety(module: hlo.Module, file: str) -> _Test:
     from hlocheck._dumps import judge
+    from hlocheck.oracles._compiled import Hazard, beyond_repair
 
     def kind_of_hazard(candidate: hlo.Module) -> str | None:
-        """A clobber within one instruction must not shrink to a mere missing copy."""
-        witness = judge(hlo.flatten(candidate)).witness
-        if witness is None:
-            return None
-        is_within = witness.intruder is not None and witness.reader is witness.intruder.instruction
-        return f"within a {witness.reader.opcode}" if witness.reader and is_within else "between instructions"
+        """A fault that no copy repairs must not shrink to a mere missing copy, nor to another kind."""
+        flat = hlo.flatten(candidate)
+        if isinstance(hazard := beyond_repair(flat).witness, Hazard):
+            return f"{hazard.kind} that no copy repairs"
+        return hazard.kind if isinstance(hazard := judge(flat).witness, Hazard) else None
 
     kind = kind_of_hazard(module)
     if kind is None:
         raise hlo.HloError(
             f"{file}: error: nothing to reduce: the module fails no property, and is not unsafe\n"
-            "Name the analysis that fails with --analysis, or give your own --test."
+            "Name the analysis that fails with --analysis, or give your own --test. "
+            "A fault of the buffer assignment alone cannot be reduced."
         )
-    note(f"Keeping the module unsafe, by a clobber {kind}.")
+    note(f"Keeping the module unsafe, with a hazard of the kind {kind}.")
     return lambda candidate: kind_of_hazard(candidate) == kind
+
+
+def _unsafe_file_in(folder: str) -> str:
+    from hlocheck._dumps import check, find_dumps
+
+    for dump in find_dumps(folder):
+        if check(dump, read_module).verdict.status == "unsafe":
+            note(f"Reducing {dump.path}")
+            return str(dump.path)
+    raise hlo.HloError(f"{folder}: error: nothing to reduce: no module here is unsafe")
 
 
 def _own_test(command: str, module: hlo.Module, timeout: float) -> _Test:

@@ -5,15 +5,18 @@ and forwarding it is a `zip` of ranges. A value goes by the slot that defines it
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import chain
-from operator import attrgetter
+from itertools import chain, compress, count
+from operator import attrgetter, is_not
 
 from hlocheck.hlo import CallGraph, Change, Index, Instruction, Module, Position, Shape
 
 Sources = tuple[int, ...] | None
 """The slots that a slot forwards or merges; `None` if it defines a value."""
+
+MANY_OPERANDS = 16
+"""From this many on, a tuple's or call's operands are remembered, so that an edit relinks only the new ones."""
 
 _OPCODE = attrgetter("opcode")
 _MERGING = frozenset({"while", "conditional"})
@@ -42,6 +45,7 @@ class FlowGraph:
         self.index: list[Index] = []
         self.sources: dict[int, tuple[int, ...]] = {}
         self.merges: set[int] = set()
+        self._linked_operands: dict[Instruction, list[Instruction]] = {}
         instructions = [i for computation in module.computations for i in computation.instructions]
         self._allocate(instructions)
         self._link(instructions)
@@ -154,6 +158,8 @@ class FlowGraph:
                     slot += 1
                 if instruction.opcode in _MAY_MERGE and self.is_merge(instruction):
                     self.merges.update(self.slots[instruction])
+                if len(instruction.operands) >= MANY_OPERANDS and instruction.opcode in ("tuple", "call"):
+                    self._linked_operands[instruction] = list(instruction.operands)
 
     def update(self, change: Change) -> list[int]:
         """Follow an edit. Returns the slots that have new sources. Slots are never reused."""
@@ -164,32 +170,54 @@ class FlowGraph:
         for slot in changed:
             for source in self.sources[slot]:
                 readers.setdefault(source, set()).add(slot)
-        for instruction in self._disturbed_by(change):
-            changed += self._relink(instruction)
+        for instruction in change.rewired:
+            changed += self._rewire(instruction)
+        if change.old_root is not None:
+            for caller in self.call_graph.callers(change.computation):
+                changed += self._relink_with_parameters(caller)
         for instruction in change.removed:
+            self._linked_operands.pop(instruction, None)
             for slot in self.slots.pop(instruction):
                 for source in self.sources.pop(slot, ()):
                     readers[source].discard(slot)
         return changed
 
-    def _disturbed_by(self, change: Change) -> list[Instruction]:
-        disturbed = list(change.rewired)
-        if change.old_root is not None:
-            disturbed += self.call_graph.callers(change.computation)
-        parameters = [p for caller in disturbed for callee in caller.callees for p in callee.parameters]
-        return [i for i in dict.fromkeys(disturbed + parameters) if i.opcode in self.linked_opcodes]
+    def _rewire(self, user: Instruction) -> list[int]:
+        if user not in self._linked_operands:
+            return self._relink_with_parameters(user)
+        linked, changed = self._linked_operands[user], []
+        for number in list(compress(count(), map(is_not, linked, user.operands))):
+            linked[number] = operand = user.operands[number]
+            if user.opcode == "tuple":
+                changed += self._replace_sources(self.slot(user, (number,)), zip(self.slots[operand]))
+            else:
+                changed += self._relink(user.callees[0].parameters[number])
+        return changed
+
+    def _relink_with_parameters(self, instruction: Instruction) -> list[int]:
+        changed = self._relink(instruction)
+        for callee in instruction.callees:
+            if not self.call_graph.is_embedded(callee):
+                for parameter in callee.parameters:
+                    changed += self._relink(parameter)
+        return changed
 
     def _relink(self, instruction: Instruction) -> list[int]:
-        old: Callable[[int], Sources] = self.sources.get
-        pairs = zip(self.slots[instruction], self.sources_of(instruction), strict=False)
-        changed = {slot: sources for slot, sources in pairs if sources != old(slot) and sources is not None}
-        for slot, sources in changed.items():
-            for source in self.sources[slot]:
-                self.readers[source].discard(slot)
-            for source in sources:
-                self.readers.setdefault(source, set()).add(slot)
-        self.sources.update(changed)
-        return list(changed)
+        if instruction.opcode not in self.linked_opcodes:
+            return []
+        return self._replace_sources(self.slots[instruction].start, self.sources_of(instruction))
+
+    def _replace_sources(self, first_slot: int, new: Iterable[Sources]) -> list[int]:
+        readers, changed = self.readers, []
+        for slot, sources in enumerate(new, first_slot):
+            if sources is not None and sources != self.sources[slot]:
+                for source in self.sources[slot]:
+                    readers[source].discard(slot)
+                for source in sources:
+                    readers.setdefault(source, set()).add(slot)
+                self.sources[slot] = sources
+                changed.append(slot)
+        return changed
 
     def downstream(self, slots: Iterable[int]) -> list[int]:
         """These slots and all that their values can flow to."""

@@ -2,11 +2,13 @@
 
 from random import Random
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from hlocheck import generators, hlo, optimized, reference
+from hlocheck.optimized import _flow
 
 LOOP = """
 condition { q = (f32[], f32[]) parameter(0)  ROOT go = pred[] constant(true) }
@@ -31,12 +33,21 @@ def comparable(facts):
 
 
 class Edits(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.patch = pytest.MonkeyPatch()
+
+    def teardown(self):
+        self.patch.undo()
+
     @initialize(
         module=generators.modules(selects=True, shared=True),
+        many_operands=st.sampled_from([1, _flow.MANY_OPERANDS]),
         ssa_form=st.booleans(),
         bitcast_defines_value=st.booleans(),
     )
-    def start(self, module, **mode):
+    def start(self, module, many_operands, **mode):
+        self.patch.setattr(_flow, "MANY_OPERANDS", many_operands)
         self.module, self.mode = module.clone(), mode
         self.dataflow = optimized.Dataflow(self.module, **mode)
         self.follower = optimized.Analysis().follow(self.module)
@@ -75,6 +86,21 @@ TestEdits.settings = settings(
     database=None,
     suppress_health_check=list(HealthCheck),
 )
+
+
+@pytest.mark.parametrize("many_operands", [1, _flow.MANY_OPERANDS])
+@pytest.mark.parametrize("ssa_form", [True, False])
+def test_long_runs_of_edits(ssa_form, many_operands, monkeypatch):
+    monkeypatch.setattr(_flow, "MANY_OPERANDS", many_operands)
+    rng = Random(0)
+    for sample in generators.sample(6, many_operands, selects=True, shared=True):
+        module = sample.module
+        dataflow = optimized.Dataflow(module, ssa_form=ssa_form)
+        for _ in range(4):
+            for _ in range(10):
+                if change := generators.random_edit(module, rng):
+                    dataflow.update(change)
+            assert str(dataflow) == str(reference.Dataflow(module, ssa_form=ssa_form)), module
 
 
 def phis(dataflow):

@@ -1,0 +1,243 @@
+"""Times the optimized analysis on each FILE, or on a synthetic module. Exits 1 if a target is missed.
+
+All times are CPU times. Ours are the best of several runs.
+"""
+
+import gc
+import math
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from random import Random
+from typing import NamedTuple, TypeVar
+
+import click
+import speed_modules
+import speed_processes
+import speed_sampling
+
+from hlocheck import generators, hlo, optimized
+from hlocheck.hlo._text.files import read_text
+
+_T = TypeVar("_T")
+_RACE_TARGETS = {20_000: 75, 9_000: 20, 3_900: 4}
+"""How many times as fast as XLA a whole process must be, from so many instructions on."""
+_LARGE = 20_000
+_GROWTH = {
+    "layers": (speed_modules.layers, 800),
+    "nested loops": (speed_modules.nested_loops, 99),
+    "wide loops": (speed_modules.wide_loops, 100),
+}
+_EDITS = 200
+_SAMPLED_PAIRS = 2_000
+_ALL_PAIRS = ("--ordering", "dependency")
+
+
+class Figure(NamedTuple):
+    what: str
+    value: float
+    unit: str
+    detail: str = ""
+    at_least: float = -math.inf
+    at_most: float = math.inf
+
+    @property
+    def holds(self) -> bool:
+        return self.at_least <= self.value <= self.at_most
+
+    def __str__(self) -> str:
+        bounds = {"at least": self.at_least, "at most": self.at_most}
+        target = "".join(f"{words} {bound:g}" for words, bound in bounds.items() if math.isfinite(bound))
+        verdict = target and f"{'ok' if self.holds else 'MISSED'}: {target}"
+        number = f"{self.value:,.{2 if 0 < self.value < 10 else 0}f}"
+        return f"  {self.what:<46}{number:>8} {self.unit:<3} {verdict:<21}{self.detail}".rstrip()
+
+
+def timed(work: Callable[[], _T]) -> tuple[float, _T]:
+    """Includes the collector's first walk over what the work made, which the work only puts off."""
+    start = time.process_time()
+    result = work()
+    gc.collect(0)
+    return time.process_time() - start, result
+
+
+def stage_seconds(text: str) -> dict[str, float]:
+    gc.collect()
+    parsing, module = timed(lambda: hlo.parse(text))
+    flat = hlo.flatten(module)
+    analysing, _ = timed(lambda: optimized.Aliases(optimized.Dataflow(flat)))
+    return {"parse": parsing, "dataflow_and_aliases": analysing}
+
+
+def best(runs: Sequence[dict[str, float]], stage: str) -> float:
+    return min(run[stage] for run in runs)
+
+
+def whole_process(path: Path, module: hlo.Module, xla: Path | None) -> Iterator[Figure]:
+    runs = [
+        speed_processes.run(*speed_processes.HLOCHECK, "analyze", "--json", *_ALL_PAIRS, path)
+        for _ in range(3)
+    ]
+    ours, size = min(runs, key=lambda run: run.seconds), module.instruction_count
+    yield Figure("whole process", ours.seconds, "s")
+    yield Figure("its memory", ours.megabytes, "MB", at_most=600 if size < 2 * _LARGE else 4096)
+    if xla:
+        theirs = speed_processes.run(xla, *_ALL_PAIRS, path)
+        needed = next((ratio for least, ratio in _RACE_TARGETS.items() if size >= least), -math.inf)
+        yield Figure(
+            "XLA's time / ours", theirs.seconds / ours.seconds, "x", f"XLA {theirs.seconds:.2f} s", needed
+        )
+        our_count, their_count = (run.answer["interference"]["dependency"]["count"] for run in (ours, theirs))
+        detail = f"XLA counts {their_count:,}"
+        yield Figure(
+            "difference in pairs counted",
+            abs(our_count - their_count),
+            "",
+            detail,
+            at_most=their_count // 1000,
+        )
+
+
+def stages(path: Path, module: hlo.Module, xla: Path | None) -> Iterator[Figure]:
+    ours, theirs, text = [], [], read_text(path)
+    for _ in range(5):
+        ours.append(stage_seconds(text))
+        if xla:
+            theirs.append(speed_processes.run(xla, "--time", path).answer["seconds"])
+    for stage, limit in {"parse": 2, "dataflow_and_aliases": 4}.items():
+        label, seconds = stage.replace("_", " "), best(ours, stage)
+        yield Figure(label, seconds * 1e3, "ms")
+        if xla:
+            detail, at_most = (
+                f"XLA {best(theirs, stage) * 1e3:.0f} ms",
+                limit if module.instruction_count >= _LARGE else math.inf,
+            )
+            yield Figure(
+                f"{label}, our time / XLA's", seconds / best(theirs, stage), "x", detail, at_most=at_most
+            )
+
+
+def one_query(module: hlo.Module) -> Iterator[Figure]:
+    """Each query is the first that its ordering is asked, so it pays for whatever it needs."""
+    aliases, rng = optimized.Aliases(optimized.Dataflow(module)), Random(0)
+    all_pairs, _ = timed(lambda: optimized.Ordering(aliases).interference(pairs=False))
+    is_compared = aliases.dataflow.call_graph.is_control_flow
+    values = [value for value in aliases.dataflow.values if is_compared(value.instruction.parent)]
+    seconds = [
+        timed(lambda: optimized.Ordering(aliases).may_interfere(*rng.choices(values, k=2)))[0]
+        for _ in range(20)
+    ]
+    yield Figure("all pairs", all_pairs * 1e3, "ms")
+    detail, needed = (
+        f"{statistics.mean(seconds) * 1e3:.1f} ms",
+        10 if module.instruction_count >= _LARGE else -math.inf,
+    )
+    yield Figure("all pairs / a first query", all_pairs / statistics.mean(seconds), "x", detail, needed)
+
+
+def updates(original: hlo.Module) -> Iterator[Figure]:
+    module, rng = original.clone(), Random(0)
+    fresh = min(timed(lambda: optimized.Dataflow(module))[0] for _ in range(5))
+    dataflow, needed = optimized.Dataflow(module), 100 if module.instruction_count >= _LARGE else -math.inf
+
+    def follow(change: hlo.Change) -> float:
+        gc.collect(0)
+        return timed(lambda: dataflow.update(change))[0]
+
+    widest = max(module.instructions(), key=lambda i: (i.opcode == "tuple", len(i.operands)))
+    numbers = range(len(widest.operands))[:_EDITS]
+    kinds = {
+        "a copy into the widest tuple": (hlo.insert_copy(widest, n, f"benchmark.copy.{n}") for n in numbers),
+        "a random edit": filter(None, (generators.random_edit(module, rng) for _ in range(_EDITS))),
+    }
+    for kind, changes in kinds.items():
+        if seconds := list(map(follow, changes)):
+            median = statistics.median(seconds)
+            shown = {"median": median, "first": seconds[0], "slowest": max(seconds)}
+            detail = ", ".join(f"{label} {taken * 1e6:,.0f} us" for label, taken in shown.items())
+            yield Figure(f"fresh dataflow / {kind}", fresh / median, "x", detail, needed)
+
+
+def measure_module(module: hlo.Module, text: str, xla: Path | None, folder: Path) -> Iterator[Figure]:
+    path = folder / "module.hlo"
+    path.write_text(text, encoding="utf-8")
+    yield from whole_process(path, module, xla)
+    yield from stages(path, module, xla)
+    yield from one_query(module)
+    yield from updates(module)
+    differences = speed_sampling.differences(module, _SAMPLED_PAIRS)
+    yield Figure(
+        "differences from the reference", len(differences), "", "; ".join(differences[:3]), at_most=0
+    )
+
+
+def growth(folder: Path) -> Iterator[Figure]:
+    for family, (write, size) in _GROWTH.items():
+        texts = write(size), write(10 * size)
+        small, large = zip(*([stage_seconds(text) for text in texts] for _ in range(5)), strict=True)
+        for stage in small[0]:
+            before, after = best(small, stage), best(large, stage)
+            detail = f"{before * 1e3:,.0f} ms, then {after * 1e3:,.0f} ms"
+            yield Figure(f"{family}: {stage.replace('_', ' ')}", after / before, "x", detail, at_most=13)
+        path = folder / "module.hlo"
+        path.write_text(texts[1], encoding="utf-8")
+        run = speed_processes.run(*speed_processes.HLOCHECK, "analyze", "--json", *_ALL_PAIRS, path)
+        detail = f"{len(run.answer['values']):,} values, {run.seconds:.1f} s"
+        yield Figure(f"{family}: whole process with all pairs", run.megabytes, "MB", detail, at_most=4096)
+
+
+def small_modules() -> Iterator[Figure]:
+    modules = [sample.module for batch in range(10) for sample in generators.sample(0, batch)]
+    facts, request = optimized.Analysis().facts, hlo.Request()
+    seconds = min(timed(lambda: all(facts(module, request) for module in modules))[0] for _ in range(10))
+    detail = f"{statistics.mean(module.instruction_count for module in modules):.0f} instructions on average"
+    yield Figure("all facts, both orderings", seconds / len(modules) * 1e6, "us", detail)
+
+
+def report(title: str, figures: Iterator[Figure]) -> bool:
+    click.echo(title)
+    holds = True
+    for figure in figures:
+        click.echo(str(figure))
+        holds &= figure.holds
+    return holds
+
+
+@click.command(help=__doc__)
+@click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path(exists=True, dir_okay=False))
+@click.option(
+    "--xla", "with_xla", is_flag=True, help="Time XLA too. Needs the extra `xla`, and takes minutes."
+)
+@click.option(
+    "--growth/--no-growth", "with_growth", default=True, help="Time synthetic modules at two sizes."
+)
+def main(files: tuple[str, ...], with_xla: bool, with_growth: bool) -> None:
+    verdicts = []
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            xla = speed_processes.xla_facts() if with_xla else None
+            texts = {name: read_text(name) for name in files} or {
+                "synthetic layers": speed_modules.layers(800)
+            }
+            for name, text in texts.items():
+                written = hlo.parse(text, name)
+                module = hlo.flatten(written)
+                flat_text = text if module is written else hlo.to_text(module)
+                title = f"{os.path.basename(name)}: {module.instruction_count:,} instructions"
+                verdicts.append(report(title, measure_module(module, flat_text, xla, Path(scratch))))
+        except hlo.HloError as error:
+            click.echo(error, err=True)
+            raise SystemExit(2) from None
+        if with_growth:
+            verdicts.append(report("Ten times the size", growth(Path(scratch))))
+    verdicts.append(report("Generated modules", small_modules()))
+    if not with_xla:
+        click.echo("The targets that are ratios to XLA were not measured: add --xla.")
+    raise SystemExit(0 if all(verdicts) else 1)
+
+
+if __name__ == "__main__":
+    main()

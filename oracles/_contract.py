@@ -20,11 +20,11 @@ def self_read_excuse(semantics: Semantics, index: FactsIndex, read: Read, write:
     return f"{updater.name} also takes the array that it updates in place as another operand"
 
 
-def planning_excuse(semantics: Semantics) -> str | None:
+def planning_excuse(semantics: Semantics, used_roots: bool) -> str | None:
     """Why copy insertion cannot be expected to make the module safe."""
     calls = CallGraph(semantics.module)
     for computation in filter(calls.runs_on_buffers, semantics.module.computations):
-        if computation.root.users or computation.root.control_successors:
+        if used_roots and (computation.root.users or computation.root.control_successors):
             return f"the root {computation.root.name} has a user or a control successor"
         for fusion in computation.instructions:
             if fusion.opcode != "fusion" or not (updates := semantics.updates(fusion)):

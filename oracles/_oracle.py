@@ -80,10 +80,13 @@ class Oracle:
 
         return _decide(question)
 
-    def planning_excuse(self) -> str | None:
-        """Why no copy insertion can be expected to make this module safe, if that is so."""
+    def planning_excuse(self, *, used_roots: bool = True) -> str | None:
+        """Why copy insertion cannot be expected to make this module safe, if that is so.
+
+        `used_roots` excuses a root that has a user or a control successor, which XLA's pass does not expect.
+        """
         try:
-            return planning_excuse(self._semantics)
+            return planning_excuse(self._semantics, used_roots)
         except Undecided:
             return None  # `planned` will say what is not modelled.
 

@@ -73,8 +73,11 @@ def _answers(
         answers: list[tuple[str, tuple[object, ...], object]] = [("values", (), list(dataflow.values))]
         rng = Random(len(values))
         for _ in range(min(count, 4 * len(values) ** 2)):
-            a, b = rng.choice(values), rng.choice(values)
+            a = rng.choice(values)
             uses = sorted(dataflow.uses(a), key=str)
+            b = rng.choice(
+                _around(rng.choice(uses).instruction, values) if uses and rng.random() < 0.6 else values
+            )
             asked: list[tuple[Callable[..., object], tuple[object, ...]]] = [
                 (dataflow.id_of, (a,)),
                 (aliases.buffer_of, (a,)),
@@ -90,3 +93,9 @@ def _answers(
         return answers
 
     return ask
+
+
+def _around(user: hlo.Instruction, values: list[hlo.Value]) -> list[hlo.Value]:
+    """Those that a user or its callees define. The rules are at their subtlest there."""
+    callees = user.async_start.callees if user.opcode in ("async-update", "async-done") else user.callees
+    return [v for v in values if v.instruction is user or v.instruction.parent in callees] or values

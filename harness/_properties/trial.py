@@ -140,7 +140,8 @@ class Trial:
 
     @cached_property
     def planning_excuse(self) -> str | None:
-        return self.oracle.planning_excuse()
+        sides = filter(None, (self.answers, self.second_opinion))
+        return self.oracle.planning_excuse(used_roots=not all(side.subject.goes_beyond_xla for side in sides))
 
     @cached_property
     def is_flat(self) -> bool:

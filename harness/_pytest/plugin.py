@@ -109,7 +109,7 @@ class _Controller:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if (news := getattr(report, "hlocheck_news", None)) is None:
             return
-        from hlocheck._campaign.findings import save
+        from hlocheck._files import save
 
         self._has_run = True
         self._known_failing.update(news.get("known", ()))

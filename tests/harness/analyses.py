@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+import traceback
 from dataclasses import replace
 from pathlib import Path
 
@@ -126,7 +127,7 @@ class StallsOnceSaved(NothingInterferes):
     """Gives a test the time to stop a run between a first sighting and its shrinking."""
 
     def spoil(self, facts, module):
-        if any(Path("findings").glob("*.hlo")):
+        if any(frame.name == "shrink" for frame in traceback.extract_stack()):
             Path("stalled").write_text(str(os.getpid()))
             time.sleep(60)
         return super().spoil(facts, module)

@@ -114,7 +114,9 @@ def test_the_page_marks_the_colliding_values_and_charts_them():
     Path("m.hlo").write_text("p = f32[4] parameter(0) a = negate(p) b = abs(p) c = add(a, b)")
     run("test", "m.hlo", "--analysis", "analyses:NothingInterferes", "--html", "run.html")
     page = Path("run.html").read_text()
-    assert all(part in page for part in ("source", "intruder", "reader", "<svg"))
+    assert all(
+        part in page for part in ('<mark class="victim">', '<mark class="intruder">', '<g class="victim">')
+    )
     assert "http" not in page.replace("http://www.w3.org/2000/svg", "")
 
 

@@ -26,7 +26,7 @@ def test_a_finding_of_format_1_replays():
     result = run(
         "test", "--json", MODULES / "findings" / "format-1.hlo", "--analysis", "analyses:ReverseShares"
     )
-    assert [finding["property"] for finding in json.loads(result.stdout)["findings"]] == ["sharing"]
+    assert [finding["property"] for finding in json.loads(result.stdout)["findings"]] == ["buffer"]
 
 
 def test_a_bad_file_does_not_hide_a_finding():
@@ -63,7 +63,7 @@ def test_analyze_prints_the_facts():
         "main/b{}"
         in json.loads(run("analyze", "m.hlo", "--json", "--bitcast-defines-value").stdout)["values"]
     )
-    assert "main/r:0{}" in run("analyze", "m.hlo").stdout
+    assert "b:0{}, r:0{}" in run("analyze", "m.hlo").stdout
 
 
 def test_analyze_says_that_it_flattened():

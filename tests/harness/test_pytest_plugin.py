@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -57,14 +58,15 @@ def test_findings_come_back_from_socket_workers(folder):
             with closing(socket.create_server(("127.0.0.1", 0))) as probe:
                 address = f"127.0.0.1:{probe.getsockname()[1]}"
             (folder / name).mkdir()
+            for file in folder.glob("*.py"):
+                shutil.copy(file, folder / name)
             serve = [sys.executable, "-u", "-m", "execnet.script.socketserver", address]
-            environment = {**os.environ, "PYTHONPATH": str(folder)}
-            server = subprocess.Popen(serve, cwd=folder / name, env=environment, stdout=subprocess.PIPE)
+            server = subprocess.Popen(serve, cwd=folder / name, stdout=subprocess.PIPE)
             stack.enter_context(server)
             stack.callback(server.kill)
             server.stdout.readline()
             workers += ["--tx", f"socket={address}//chdir={folder / name}"]
-        result = run_pytest("--dist", "load", *workers, str(folder / "test_mine.py"))
+        result = run_pytest("--dist", "load", *workers)
     assert (result.returncode, "2 failed" in result.stdout) == (1, True), result.stdout + result.stderr
     assert list(folder.glob("findings/sharing-*.hlo")) and not list(folder.glob("*/findings"))
 

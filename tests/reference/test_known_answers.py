@@ -52,7 +52,8 @@ def test_a_use_in_an_earlier_branch_keeps_nothing_alive(implementation):
 def test_a_shared_computation_holds_the_values_of_every_caller(implementation):
     module, dataflow, aliases, _ = queries(implementation, """
         f { q = f32[] parameter(0) }
-        main { a = f32[] parameter(0) b = f32[] negate(a) x = call(a), to_apply=f y = call(b), to_apply=f }""")  # fmt: skip
+        main { a = f32[] parameter(0) b = f32[] negate(a)
+               x = call(a), to_apply=f y = call(b), to_apply=f }""")  # fmt: skip
     assert list(map(str, dataflow.value_set(module.find("q")))) == ["main/a{}", "main/b{}"]
     assert len(aliases.buffers_at(module.find("y"))) == 2
     with pytest.raises(LookupError, match="2 values"):

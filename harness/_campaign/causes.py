@@ -1,22 +1,60 @@
 """Which failures have one cause.
 
-A shrunk module keeps only the structures that its bug needs. So a finding *explains* a failure that looks like
-one of its own and whose module has all those structures.
+A shrunk module keeps only the structures that its bug needs. So a finding *explains* a failure whose module has
+all those structures, and that either looks like one of its own or can follow from it.
 """
 
 from hlocheck._campaign.findings import Finding
 from hlocheck._properties.checker import PROPERTIES
 
+_ABOUT_PLANS = ("planned", "copies")
+_WRONG_ANSWERS = ("malformed", "unsound")
+_NO_ANSWERS = ("crash", "timeout")
+# Any member of a family will usually do for a bug, and the reducer cannot turn one into another.
+_FAMILIES = {
+    "update": (
+        "dynamic-update-slice", "scatter", "variadic-scatter", "set-dimension-size", "ragged-all-to-all",
+        "aliasing-custom-call", "in-place-permute",
+    ),
+    "transfer": ("copy-start", "all-gather-start", "collective-permute-start", "send", "recv"),
+}  # fmt: skip
+_FAMILY_OF = {feature: family for family, features in _FAMILIES.items() for feature in features}
+
 
 def explains(known: Finding, new: Finding) -> bool:
     """For a `new` that is not shrunk this is only a guess, since a large module has most structures."""
-    return new.keys[0] in known.keys and set(known.features) <= set(new.features)
+    if known.oddities:
+        return set(known.oddities) <= set(new.oddities) and _can_lead_to(known, new)
+    return is_certain(known, new) or (new.keys[0] in known.keys and _structures(known) <= _structures(new))
 
 
-def have_one_cause(a: Finding, b: Finding) -> bool:
-    return explains(a, b) or explains(b, a)
+def is_certain(known: Finding, new: Finding) -> bool:
+    """Whether `known` explains `new` whatever that shrinks to.
+
+    A crash's key says where it happens. Which phis and copies are left over depends on the order of work, and on no
+    one structure.
+    """
+    is_told_by_key = new.kind == "crash" or new.property == "copies" or new.keys[0].endswith("/phis")
+    return is_told_by_key and not known.oddities and new.keys[0] in known.keys
 
 
-def merit(finding: Finding) -> tuple[int, int, int]:
-    """Of findings with one cause, the one that sorts first is kept: the most telling, then the simplest."""
+def stands_for(old: Finding, new: Finding) -> bool:
+    """Of findings that explain each other, the most telling is kept, and then the simplest."""
+    return explains(old, new) and (not explains(new, old) or _merit(old) <= _merit(new))
+
+
+def _merit(finding: Finding) -> tuple[int, int, int]:
     return PROPERTIES.index(finding.property), len(finding.features), finding.instructions
+
+
+def _can_lead_to(known: Finding, new: Finding) -> bool:
+    """Wrong facts lead to wrong plans but not the reverse, and only a wrong answer leads to another."""
+    if new.keys[0] in known.keys:
+        return True
+    if known.check in _ABOUT_PLANS and new.check not in _ABOUT_PLANS:
+        return False
+    return known.kind in _WRONG_ANSWERS or (known.kind in _NO_ANSWERS and new.kind in _NO_ANSWERS)
+
+
+def _structures(finding: Finding) -> set[str]:
+    return {_FAMILY_OF.get(feature, feature) for feature in finding.features}

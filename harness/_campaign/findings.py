@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import re
-import tempfile
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
 from hlocheck import generators, hlo
+from hlocheck._campaign.oddities import oddities_of
 from hlocheck._campaign.timeline import Timeline, timeline_of
 from hlocheck._properties.outcome import Failure, key_of
 
@@ -38,6 +37,8 @@ class Finding:
     is_shrunk: bool = False
     shown: str = ""
     timeline: Timeline | None = None
+    oddities: tuple[str, ...] = ()
+    check: str = ""  # The property that was being checked, which for a crash is not `property`.
 
     @staticmethod
     def of(module: hlo.Module, failures: list[Failure], origin: str, *, is_shrunk: bool) -> Finding:
@@ -56,6 +57,8 @@ class Finding:
             is_shrunk,
             "" if shown == text else shown,
             timeline_of(spoken_of, failure._witness) if failure._witness else None,
+            tuple(sorted(oddities_of(module))),
+            failure._check,
         )
 
 
@@ -89,15 +92,6 @@ def file_text(finding: Finding, replay: str) -> str:
     return "".join(f"// {line}\n" for line in lines) + finding.text
 
 
-def save(path: Path, text: str) -> None:
-    """Whole or not at all, whenever the run is stopped."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".saving-") as scratch:
-        draft = Path(scratch, "finding")
-        draft.write_text(text, encoding="utf-8")
-        os.replace(draft, path)
-
-
 @dataclass(frozen=True)
 class Saved:
     """A file to check again. Only its module counts: what it fails is found out afresh."""
@@ -112,6 +106,11 @@ class Saved:
                 f"{self.path}:1:1: error: a newer hlocheck wrote this finding; upgrade to read it"
             )
         return hlo.parse(self.text, str(self.path))
+
+    @property
+    def failed_property(self) -> str | None:
+        headline = re.search(r"(?m)^// [A-Z]+ ([a-z-]+): ", self.text)
+        return headline[1] if headline else None
 
     @property
     def origin(self) -> str:

@@ -19,6 +19,8 @@ _PRECISION_EVERY = 16  # It takes a query for each pair of buffers, so it is sam
 class Listener(Protocol):
     def checked(self, number: int, tally: Tally) -> None: ...
 
+    def looks_known(self, sighting: Finding) -> bool: ...
+
     def sighted(self, sighting: Finding) -> float:
         """The seconds to spend on shrinking it. Unless they are none, `shrunk` follows."""
 
@@ -47,7 +49,8 @@ class Hunter:
             finding = self.shrinker.finding(
                 module, outcome.failures[0], saved.origin, self.budget.shrink_seconds, None
             )
-        if finding or (outcome._checked and not outcome.undecided):  # Only a decided pass means fixed.
+        was_checked = outcome._checked and saved.failed_property in (None, *outcome._checked)
+        if finding or (was_checked and not outcome.undecided):  # Only a decided pass means fixed.
             self.listener.replayed(saved, finding, is_known)
 
     def hunt(self, numbers: range) -> None:
@@ -62,8 +65,12 @@ class Hunter:
 
     def _report(self, case: Case, failures: list[Failure]) -> None:
         origin = f"seed {self.budget.seed}, module {case.number} ({case.stage})"
-        sighting = Finding.of(case.module, failures, origin, is_shrunk=False)
+        # A known failure must not hide a new one on the same module. If all are known, the first is reported.
+        for first in (*range(len(failures)), 0):
+            sighting = Finding.of(case.module, failures[first:], origin, is_shrunk=False)
+            if len(failures) == 1 or not self.listener.looks_known(sighting):
+                break
         if seconds := self.listener.sighted(sighting):
             began = time.monotonic()
-            finding = self.shrinker.finding(case.module, failures[0], origin, seconds, case)
+            finding = self.shrinker.finding(case.module, failures[first], origin, seconds, case)
             self.listener.shrunk(sighting, finding, time.monotonic() - began)

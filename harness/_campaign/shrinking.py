@@ -8,6 +8,7 @@ from functools import cached_property
 from hlocheck import generators, hlo
 from hlocheck._campaign.cases import Case
 from hlocheck._campaign.findings import Finding
+from hlocheck._campaign.oddities import oddities_of
 from hlocheck._properties.checker import Checker
 from hlocheck._properties.outcome import Failure, key_of
 
@@ -47,9 +48,11 @@ class Shrinker:
         self, module: hlo.Module, failure: Failure, deadline: float, case: Case | None = None
     ) -> tuple[hlo.Module, Failure]:
         checker = self._impatient if failure.kind == "timeout" else self.checker
+        oddities = oddities_of(module)
 
         def still_fails(candidate: hlo.Module) -> bool:
-            return checker.fails_like(candidate, failure) is not None
+            # With another oddity the module might fail for another reason, and a new bug pass for a known one.
+            return oddities_of(candidate) <= oddities and checker.fails_like(candidate, failure) is not None
 
         smaller = module
         if case is not None:

@@ -116,8 +116,8 @@ class Checker:
         has_one_context = not any(
             calls.is_embedded(c) and calls.runs_on_buffers(c) for c in module.computations
         )
-        if not calls.is_flat and has_one_context and self.subject.goes_beyond_xla:
-            other = against if against and against.goes_beyond_xla else None
+        if not calls.is_flat and has_one_context and self.subject.takes_shared_computations:
+            other = against if against and against.goes_beyond_xla and self.subject.goes_beyond_xla else None
             yield Trial(module, self.subject, other, outcome, is_thorough=is_thorough)
         yield Trial(hlo.flatten(module), self.subject, against, outcome, is_thorough=is_thorough)
 

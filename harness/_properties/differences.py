@@ -36,7 +36,11 @@ def _differences(ours: hlo.Facts, theirs: hlo.Facts) -> Iterator[Difference]:
 
 
 def _of_values(ours: hlo.Facts, theirs: hlo.Facts) -> Iterator[Difference]:
-    yield from _of_sets("values", "Is a value defined at {}?", ours.values, theirs.values)
+    either = {**ours.values, **theirs.values}
+    only_phis = all(either[name].phi for name in ours.values.keys() ^ theirs.values.keys())
+    yield from _of_sets(
+        "phis" if only_phis else "values", "Is a value defined at {}?", ours.values, theirs.values
+    )
     for name, mine in ours.values.items():
         other = theirs.values[name]
         if mine == other:

@@ -1,5 +1,7 @@
 """The properties that the oracle judges."""
 
+from dataclasses import replace
+
 from hlocheck import hlo, oracles
 from hlocheck._properties.outcome import Failure
 from hlocheck._properties.trial import WITHOUT_PHIS, Trial
@@ -31,9 +33,9 @@ def flow(trial: Trial) -> Failure | None:
         without_phis = answers.in_mode(WITHOUT_PHIS)
     except hlo.Unsupported:
         return None
-    return judge(
-        trial, "flow", trial.oracle.flow(without_phis, ssa_form=False), f"{claim} when it makes no phis"
-    )
+    verdict = trial.oracle.flow(without_phis, ssa_form=False)
+    failure = judge(trial, "flow", verdict, f"{claim} when it makes no phis")
+    return failure and replace(failure, _detail="without phis")
 
 
 def must_alias(trial: Trial) -> Failure | None:

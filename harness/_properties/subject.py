@@ -40,6 +40,10 @@ class Subject:
     cpu_seconds: float
     goes_beyond_xla: bool = False
 
+    @property
+    def takes_shared_computations(self) -> bool:
+        return self.goes_beyond_xla or getattr(self.analysis, "takes_shared_computations", False)
+
     def facts(self, module: hlo.Module, request: hlo.Request) -> hlo.Facts:
         return self.call(module, lambda: as_facts(self.analysis.facts(module, request)))
 

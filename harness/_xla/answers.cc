@@ -134,12 +134,13 @@ std::string InterferenceJson(const HloModule& module, const HloDataflowAnalysis&
 }
 
 std::string Facts(const HloModule& module, const Words& words) {
-  EnterStage("alias analysis");
-  if (words.count("non-ssa") || words.count("bitcast")) {
+  if (words.count("dataflow") || words.count("non-ssa") || words.count("bitcast")) {
+    EnterStage("dataflow analysis");
     auto dataflow = HloDataflowAnalysis::Run(module, !words.count("non-ssa"), words.count("bitcast"));
     if (!dataflow.ok()) return Failure("error", dataflow.status().message());
     return Object({Field("values", ValuesJson(**dataflow))});
   }
+  EnterStage("alias analysis");
   AliasInfo alias_info;
   auto aliases = HloAliasAnalysis::Run(&module, &alias_info);
   if (!aliases.ok()) return Failure("error", aliases.status().message());

@@ -17,12 +17,16 @@ _STARTUP_SECONDS = 30
 
 
 class XlaAnalysis:
+    takes_shared_computations = True
+
     def __init__(self, source: Path | None, timeout: float) -> None:
         self._child = Child([str(build.adapter(source))])
         self._timeout = timeout
 
     def facts(self, module: hlo.Module, request: hlo.Request) -> hlo.Facts:
+        """Of a module with shared computations only the values: XLA's alias analysis needs a flat call graph."""
         flags = {
+            "dataflow": not hlo.CallGraph(module).is_flat,
             "rows": request.pairs,
             "non-ssa": not request.ssa_form,
             "bitcast": request.bitcast_defines_value,

@@ -8,7 +8,9 @@ from hlocheck import hlo
 
 VERSION = "2.21.0"
 LIBRARIES = ("libtensorflow_cc.so.2", "libtensorflow_framework.so.2")
-_FIX = f"run `pip install --no-deps tensorflow-cpu=={VERSION}`, or `pip install 'hlocheck[xla]'`"
+_FIX = (
+    f"run `pip install --no-deps tensorflow-cpu=={VERSION}`, or `pip install '.[xla]'` in hlocheck's folder"
+)
 
 
 def find_wheel() -> Path:

@@ -90,7 +90,7 @@ def test_a_failure_names_its_cause_and_costs_one_module(xla, name, error, headli
 
 def test_a_use_after_free_fails_the_same_way_every_time(xla):
     for _ in range(10):
-        with pytest.raises(Crashed, match=r"^XLA's alias analysis dies on signal 11"):
+        with pytest.raises(Crashed, match=r"^XLA's dataflow analysis dies on signal 11"):
             xla.facts(case("bug_phi_in_multi_value_set"), hlo.Request(orderings=()))
 
 

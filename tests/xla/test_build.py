@@ -44,7 +44,7 @@ def test_a_missing_extra_gets_its_command(site, monkeypatch):
         raise metadata.PackageNotFoundError(name)
 
     monkeypatch.setattr(metadata, "distribution", absent)
-    with pytest.raises(hlo.HloError, match=r"pip install 'hlocheck\[xla\]'"):
+    with pytest.raises(hlo.HloError, match=r"pip install '\.\[xla\]'"):
         build.adapter()
 
 

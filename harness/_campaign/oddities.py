@@ -1,0 +1,117 @@
+"""Narrow structures that valid modules may have and analyses tend to forget.
+
+One forgotten structure shows in many ways: as a wrong pair here, and a crash or a wrong plan there. So a module that
+cannot be shrunk without one is put down to it.
+"""
+
+from collections.abc import Iterator
+
+from hlocheck import hlo
+from hlocheck.hlo import Computation, Index, Instruction, Position
+
+_PLUMBING = ("copy", "tuple", "get-tuple-element")
+_UPDATES = ("dynamic-update-slice", "scatter", "set-dimension-size", "all-reduce-start", "ragged-all-to-all")
+_SIDE_EFFECTS = ("infeed", "outfeed", "send", "recv")
+
+
+def oddities_of(module: hlo.Module) -> frozenset[str]:
+    calls = hlo.CallGraph(module)
+    found = {oddity for instruction in module.instructions() for oddity in _of_instruction(instruction)}
+    if not calls.is_flat:
+        found.add("shared computation")
+    if any(calls.runs_on_buffers(c) and _updates_beside_root(c) for c in module.computations):
+        found.add("update that the root does not need")
+    return frozenset(found)
+
+
+def _of_instruction(instruction: Instruction) -> Iterator[str]:
+    opcode, attributes = instruction.opcode, instruction.attributes
+    if instruction.control_predecessors or instruction.control_successors:
+        if opcode in _PLUMBING:
+            yield "control edge on plumbing"
+        elif opcode.endswith(("-start", "-update")):
+            yield "control edge on a start"
+    if opcode == "copy" and instruction.shape.is_tuple:
+        yield "copy of a tuple"
+    elif opcode.startswith("collective-permute"):
+        if len(instruction.operands) == 4 and "slice_sizes" not in attributes:
+            yield "ordinary permute of four"
+    elif opcode == "async-start":
+        if any(shape.element_type == "token" for shape in instruction.shape.subshapes.values()):
+            yield "token in an async call"
+        if "output_to_operand_aliasing" in attributes:
+            yield "aliasing async call"
+    elif opcode == "fusion":
+        yield from _of_fusion(instruction)
+
+
+def _of_fusion(fusion: Instruction) -> Iterator[str]:
+    fused = fusion.callees[0]
+    contents = [
+        tuple(_origin(operand, i) for i in operand.shape.array_indices) for operand in fusion.operands
+    ]
+    if len(set(contents)) < len(contents):
+        yield "repeated fusion operand"
+    if any(instruction.opcode == "tuple" and instruction.users for instruction in fused.instructions):
+        yield "tuple inside a fusion"
+    taken = {
+        _origin(operand, index)
+        for user in fused.instructions
+        if user.opcode not in ("tuple", "get-tuple-element")
+        for operand in user.operands
+        for index in operand.shape.array_indices
+    }
+    if fused.root.opcode != "parameter":
+        taken.update(_origin(fused.root, index) for index in fused.root.shape.array_indices)
+    if any(Position(p, index) not in taken for p in fused.parameters for index in p.shape.array_indices):
+        yield "fused parameter without a use"
+
+
+def _origin(instruction: Instruction, index: Index) -> Position:
+    """Where an array is from, once copies are removed and tuples simplified."""
+    while instruction.opcode in _PLUMBING:
+        number = 0
+        if instruction.opcode == "tuple":
+            number, index = index[0], index[1:]
+        elif instruction.opcode == "get-tuple-element":
+            index = (instruction.number, *index)
+        instruction = instruction.operands[number]
+    return Position(instruction, index)
+
+
+def _updates_beside_root(computation: Computation) -> bool:
+    """Whether something is updated in place by code that only a control edge or a side effect keeps alive."""
+    kept = _with_operands([i for i in computation.instructions if _is_kept_though_unused(i)])
+    return any(map(_updates, kept - _with_operands([computation.root])))
+
+
+def _with_operands(pending: list[Instruction]) -> set[Instruction]:
+    found: set[Instruction] = set()
+    while pending:
+        if (instruction := pending.pop()) not in found:
+            found.add(instruction)
+            pending += instruction.operands
+    return found
+
+
+def _is_kept_though_unused(instruction: Instruction) -> bool:
+    return bool(
+        instruction.control_predecessors
+        or instruction.control_successors
+        or instruction.opcode in _SIDE_EFFECTS
+        or instruction.opcode.endswith("-start")
+        or instruction.attributes.get("custom_call_has_side_effect") == "true"
+        or any(map(_is_kept_though_unused, _called(instruction)))
+    )
+
+
+def _updates(instruction: Instruction) -> bool:
+    return (
+        instruction.opcode in (*_UPDATES, "while", "conditional")
+        or not instruction.attributes.keys().isdisjoint(("slice_sizes", "output_to_operand_aliasing"))
+        or any(map(_updates, _called(instruction)))
+    )
+
+
+def _called(caller: Instruction) -> Iterator[Instruction]:
+    return (instruction for callee in caller.callees for instruction in callee.instructions)

@@ -30,6 +30,7 @@ _GROWTH = {
     "layers": (speed_modules.layers, 800),
     "nested loops": (speed_modules.nested_loops, 99),
     "wide loops": (speed_modules.wide_loops, 100),
+    "loops in a row": (speed_modules.loops_in_a_row, 200),
 }
 _EDITS = 200
 _SAMPLED_PAIRS = 2_000

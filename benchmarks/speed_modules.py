@@ -100,3 +100,15 @@ def wide_loops(elements: int) -> str:
         state = entry.loop(state, body, others)
     entry.pack(state)
     return _module("wide_loops", others, entry)
+
+
+def loops_in_a_row(count: int) -> str:
+    """Only the first loop changes its state, so the phis of all others give way to its phi, one by one."""
+    entry, others = _Computation("main"), list[_Computation]()
+    state = [entry.add("parameter", str(number)) for number in range(2)]
+    for loop in range(count):
+        body, (x, y) = _body(f"loop{loop}", 2)
+        body.pack([x, y if loop else body.add("negate", y)])
+        state = entry.loop(state, body, others)
+    entry.pack(state)
+    return _module("loops_in_a_row", others, entry)

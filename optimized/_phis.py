@@ -59,16 +59,23 @@ class PhiGraph:
                     others.add(value if holds.get(value, value) == value else self.resolve(value))
                 others -= {phi, NOTHING}
                 if len(others) == 1:
-                    pending += self.users[phi]
-                    self.retire(phi, others.pop())
+                    pending += self.retire(phi, others.pop())
 
-    def retire(self, phi: int, replacement: int) -> None:
-        """The phi stays in `holds`, as a pointer for whatever still refers to it."""
+    def retire(self, phi: int, replacement: int) -> list[int]:
+        """Returns the merges that may now have one input fewer.
+
+        The phi stays in `holds`, as a pointer for whatever still refers to it.
+        """
         self.holds[phi] = replacement
-        if replacement in self.users:
-            shorter, longer = sorted((self.users[phi], self.users[replacement]), key=len)
-            longer += shorter
-            self.users[replacement] = longer
+        if replacement not in self.users:
+            return self.users[phi]
+        shorter, longer = self.users[phi], self.users[replacement]
+        if len(shorter) > len(longer):
+            shorter, longer = longer, shorter
+        longer += shorter
+        self.users[replacement] = longer
+        # A merge that takes both is in both lists. Looking at the longer makes a row of loops quadratic.
+        return [*shorter, replacement]
 
     def resolve(self, value: int) -> int:
         """The live end of a chain of replacements."""

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from sys import intern
 
 from hlocheck.hlo import _limits
 from hlocheck.hlo._errors import SourceError
@@ -43,6 +44,7 @@ class WholeLines:
         self, line: re.Match[str], scope: dict[str, Instruction]
     ) -> tuple[Instruction, Attributes] | None:
         _, name, shape_text, opcode, inside, tail = line.groups()
+        opcode = intern(opcode)
         shape = self._shapes.get(shape_text) or self.shape(shape_text)
         attributes = self._attributes.get(tail) or self._read_attributes(tail)
         if shape is None or attributes is None:

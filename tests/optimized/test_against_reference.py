@@ -14,6 +14,35 @@ MODES = [
     {"ssa_form": ssa_form, "bitcast_defines_value": bitcast_defines_value}
     for ssa_form, bitcast_defines_value in product((True, False), repeat=2)
 ]
+RARE = """
+sum { x = f32[] parameter(0)  y = f32[] parameter(1)  ROOT z = f32[] add(x, y) }
+uncalled { u = f32[] parameter(0)  ROOT w = f32[] call(u), to_apply=negated }
+negated { m = f32[] parameter(0)  ROOT n = f32[] negate(m) }
+innermost { i = f32[4] parameter(0)  ROOT r = f32[4] reverse(i), dimensions={0} }
+inner {
+  j = f32[4] parameter(0)
+  k = f32[4] parameter(1)
+  f = f32[4] fusion(j), kind=kLoop, calls=innermost
+  ROOT g = f32[4] add(f, k)
+}
+outer {
+  p = f32[4] parameter(0)
+  q = f32[4] parameter(1)
+  ROOT h = f32[4] fusion(p, q), kind=kLoop, calls=inner
+}
+ENTRY main {
+  a = f32[4] parameter(0)
+  b = f32[4] negate(a)
+  nested = f32[4] fusion(a, b), kind=kLoop, calls=outer
+  same_width = f32[4] bitcast-convert(nested)
+  narrower = u8[4,4] bitcast-convert(same_width)
+  start = f32[4] all-reduce-start(same_width), to_apply=sum, backend_config={"backend":"NVSHMEM"}
+  done = f32[4] all-reduce-done(start)
+  s = f32[] constant(0)
+  ROOT t = f32[] call(s), to_apply=negated
+}
+"""
+"""What the generator seldom or never makes."""
 
 
 def generated(seed, count):
@@ -35,7 +64,7 @@ def generated(seed, count):
 def stored():
     modules = [hlo.flatten(hlo.load(path)) for path in sorted(MODULES.glob("cases/*.hlo"))]
     assert modules
-    return modules
+    return [*modules, hlo.parse(RARE)]
 
 
 def comparable(facts):

@@ -17,7 +17,11 @@ def assemble(plan: Plan, genes: Sequence[int]) -> Module:
         shape = plan.shape
         if scope.styled("tuples", 0.15):
             shape = tuple_of(shape, tuple_of(shape) if scope.styled("nested-tuples") else shape)
-        scope.parameter(shape)
+        if shape.is_array and scope.styled("writable", 0.8):
+            # A parameter is read-only, so nothing ever competes for its storage.
+            scope.offer(scope.add("negate", shape, [scope.parameter(shape, offered=False)]))
+        else:
+            scope.parameter(shape)
     for shape in (INDEX, FLAG):
         if scope.chance(0.15):
             scope.parameter(shape)

@@ -1,6 +1,8 @@
 """How a computation ends: its result, its written order and its control edges."""
 
-from hlocheck.generators._scope import Scope, Source
+from hlocheck.generators._rewrite import made_of
+from hlocheck.generators._scope import MAX_DEPTH, Scope, Source
+from hlocheck.generators._shapes import FLAG
 from hlocheck.hlo import Computation, Index, Instruction, Shape
 
 _PLUMBING = frozenset({"copy", "tuple", "get-tuple-element"})
@@ -35,10 +37,12 @@ def result(scope: Scope, shape: Shape, index: Index = ()) -> Instruction:
     parameter = scope.computation.parameters[0]
     fresh = scope.choose(s for s in scope.sources(shape) if s.is_computed and not s.is_used)
     keeps = 0.15 if shape.is_tuple or (fresh and not index) else 0.3
-    if scope.chance(keeps) and parameter.shape.subshapes.get(index) == shape:
-        for number in index:
-            parameter = scope.element(parameter, number)
-        return parameter
+    alike = [at for at, part in parameter.shape.subshapes.items() if part == shape]
+    if index in alike:
+        if len(alike) > 1 and scope.styled("rotations", 0.7):
+            return _at(scope, parameter, alike[alike.index(index) - 1])
+        if scope.chance(keeps) or scope.styled("pass-through", keeps):
+            return _at(scope, parameter, index)
     if shape.is_tuple:
         if scope.chance(0.7) and fresh:
             return scope.take(fresh)
@@ -57,8 +61,17 @@ def result(scope: Scope, shape: Shape, index: Index = ()) -> Instruction:
     return changed
 
 
+def _at(scope: Scope, whole: Instruction, index: Index) -> Instruction:
+    for number in index:
+        whole = scope.element(whole, number)
+    return whole
+
+
 def finish(scope: Scope, root: Instruction) -> Computation:
     """End a computation that control flow runs."""
+    odds = 0.2 if root.shape == FLAG else 0.6
+    if scope.styled("late-code", odds) or scope.styled("used-roots", odds / 2):
+        root = _with_late_code(scope, root)
     if root.users and not scope.styled("used-roots"):
         root = _unused(scope, root)
     computation = seal(scope, root)
@@ -67,6 +80,19 @@ def finish(scope: Scope, root: Instruction) -> Computation:
     if scope.styled("control-edges", 0.8):
         _add_control_edges(scope)
     return computation
+
+
+def _with_late_code(scope: Scope, root: Instruction) -> Instruction:
+    """Write steps after the root, mostly on the very arrays that it returns."""
+    returned = set(made_of(root))
+    if "used-roots" not in scope.plan.styles:
+        root = _unused(scope, root) if root.users or root.opcode != "tuple" else root
+    for source in scope.arrays:
+        if source.instruction in returned or (source.whole and source.whole.instruction is root):
+            source.weight *= 8
+    for _ in range(scope.rng.choice((1, 1, 2)) if scope.depth < MAX_DEPTH - 1 else 0):
+        scope.rng.choice(scope.plan.late_steps)(scope)
+    return root
 
 
 def seal(scope: Scope, root: Instruction) -> Computation:

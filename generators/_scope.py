@@ -13,7 +13,7 @@ from hlocheck.hlo import Computation, Instruction, Shape
 Step = Callable[["Scope"], object]
 """Adds a few instructions. It is valid in any scope, because it makes the operands that it does not find."""
 
-_MAX_DEPTH = 4
+MAX_DEPTH = 5
 _MAX_LITERAL = 16
 _MAX_TUPLE_INDICES = 8
 _STEMS = {"parameter": "p", "constant": "k", "get-tuple-element": "g", "tuple": "t", "conditional": "if"}
@@ -28,11 +28,16 @@ def stem_of(opcode: str) -> str:
 
 @dataclass(frozen=True)
 class Plan:
-    """What one module is made of. `nesting` lists blocks that are to be put inside one another."""
+    """What one module is made of.
+
+    `nesting` lists blocks that are to be put inside one another, and last a step for the innermost.
+    `late_steps` may follow a root.
+    """
 
     shape: Shape
     steps: Sequence[Step]
     cumulative_weights: Sequence[float]
+    late_steps: Sequence[Step]
     styles: frozenset[str]
     nesting: tuple[Step, ...]
     freshness: float
@@ -100,6 +105,10 @@ class Scope:
     def styled(self, style: str, probability: float = 1.0) -> bool:
         return self.rng.random() < probability and style in self.plan.styles
 
+    def count(self, *usual: int) -> int:
+        """How many operands, elements or branches to have."""
+        return self.rng.choice(usual) + self.rng.choice((1, 1, 2, 3)) * self.styled("wide", 0.6)
+
     def run(self, block: Block) -> None:
         """Take one step for each gene, which seeds all of the step's choices. A gene of 0 is no step."""
         outer_rng, nesting = self.rng, block.nesting
@@ -116,7 +125,7 @@ class Scope:
     def block(self) -> Block:
         """Take some of the genes that follow. Were this step's gene 0, they would run here instead."""
         nesting, self._handed_on = self._handed_on, ()
-        count = self.rng.choice((0, 1, 1, 2, 2, 3, 4)) + len(nesting) if self.depth < _MAX_DEPTH else 0
+        count = self.rng.choice((0, 1, 1, 2, 2, 3, 4)) + len(nesting) if self.depth < MAX_DEPTH else 0
         return Block([self._genes.pop() for _ in range(min(count, len(self._genes)))], nesting)
 
     def add(
@@ -237,17 +246,16 @@ class Scope:
             return self.pick(INDEX)
         if self.styled("nested-tuples", 0.25):
             source = self.choose(source for source in self.tuples if source.shape.index_count <= 4)
-            return (
-                self.take(source)
-                if source
-                else self.tuple([self.array() for _ in range(self.rng.randint(0, 2))])
-            )
+            if source and self.chance(0.6):
+                return self.take(source)
+            inner = self.tuple([self.array() for _ in range(self.rng.choice((0, 1, 1, 2, 2, 2)))])
+            return self.tuple([inner]) if self.chance(0.25) else inner
         source = self.choose(self.arrays, others) if self.chance(0.7) else None
         return self.take(source) if source else self.array()
 
     def members(self) -> list[Instruction]:
         members: list[Instruction] = []
-        for _ in range(self.rng.choice((1, 2, 2, 2, 2, 3))):
+        for _ in range(self.count(1, 2, 2, 2, 2, 3)):
             members.append(self.member(members))
         return members
 
@@ -258,6 +266,16 @@ class Scope:
         made = self.tuple(self.members())
         self.offer(made, 0.3)
         return made
+
+    def state(self) -> Instruction:
+        """What to hand to control flow. Threaded, that is what came in, or came out of the last caller."""
+        if self.styled("threaded", 0.7):
+            callers = [s for s in self.results if s.instruction in self.draft.callers]
+            if callers and callers[-1].shape.index_count <= _MAX_TUPLE_INDICES:
+                return self.take(callers[-1])
+            if self.depth and self.computation.parameters:
+                return self.computation.parameters[0]
+        return self.value()
 
     def value(self) -> Instruction:
         """An array or a tuple, and now and then whatever else a tuple may hold."""

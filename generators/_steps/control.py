@@ -15,25 +15,25 @@ def loop(scope: Scope) -> None:
 
 
 def loop_with_busy_condition(scope: Scope) -> None:
-    _loop(scope, scope.block(), Block())
+    _loop(scope, scope.block(), scope.block() if scope.chance(0.4) else Block())
 
 
-def _loop(scope: Scope, condition: Block, body: Block) -> None:
+def _loop(scope: Scope, test: Block, body: Block) -> None:
     """The state may end in a counter or a flag, with which the loop runs and then stops."""
     if scope.styled("counters", 0.7):
         counter = scope.constant(INDEX, 2) if scope.chance(0.7) else scope.constant(FLAG, 1)
         state = scope.tuple([*scope.members(), counter])
     else:
-        state = scope.value()
-    callees = (_condition(scope, state.shape, condition), _body(scope, state.shape, body))
-    _define_caller(scope, "while", state.shape, [state], callees)
+        state = scope.state()
+    callees = (condition(scope, state.shape, test), _body(scope, state.shape, body))
+    define_caller(scope, "while", state.shape, [state], callees)
 
 
 def _counter(state: Shape) -> Shape | None:
     return state.elements[-1] if state.elements and state.elements[-1] in (INDEX, FLAG) else None
 
 
-def _condition(scope: Scope, state: Shape, block: Block) -> Computation:
+def condition(scope: Scope, state: Shape, block: Block) -> Computation:
     inner = scope.inner("cond")
     parameter = inner.parameter(state)
     inner.run(block)
@@ -66,21 +66,29 @@ def _body(scope: Scope, state: Shape, block: Block) -> Computation:
 
 
 def conditional(scope: Scope) -> None:
-    block, count = scope.block(), scope.rng.choice((2, 2, 2, 2, 2, 2, 3, 3, 1))
+    _conditional(scope, scope.rng.choice((2, 2, 2, 2, 2, 2, 2, 3, 1)))
+
+
+def switch(scope: Scope) -> None:
+    _conditional(scope, scope.count(3, 3, 3, 4))
+
+
+def _conditional(scope: Scope, count: int) -> None:
+    block = scope.block()
     selector = scope.pick(FLAG if count == 2 and scope.chance(0.6) else INDEX)
-    operands = [scope.value()]
+    operands = [scope.state()]
     operands += [operands[0] if scope.chance(0.6) else scope.value() for _ in range(count - 1)]
     if scope.chance(0.5):
         shape = operands[0].shape
     else:
         shape = tuple_of(scope.plan.shape, scope.plan.shape) if scope.chance(0.5) else scope.plan.shape
     cut = len(block.genes) if block.nesting else scope.rng.randint(0, len(block.genes))
-    blocks = [Block(block.genes[:cut], block.nesting), Block(block.genes[cut:]), Block()][:count]
+    blocks = [Block(block.genes[:cut], block.nesting), Block(block.genes[cut:]), *[Block()] * count][:count]
     scope.rng.shuffle(blocks)
     branches = tuple(
         _branch(scope, operand.shape, shape, own) for operand, own in zip(operands, blocks, strict=True)
     )
-    _define_caller(scope, "conditional", shape, [selector, *operands], branches)
+    define_caller(scope, "conditional", shape, [selector, *operands], branches)
 
 
 def _branch(scope: Scope, given: Shape, shape: Shape, block: Block) -> Computation:
@@ -91,9 +99,9 @@ def _branch(scope: Scope, given: Shape, shape: Shape, block: Block) -> Computati
 
 
 def call(scope: Scope) -> None:
-    operands = [scope.value() for _ in range(scope.rng.choice((1, 1, 1, 1, 2, 2, 0)))]
+    operands = [scope.value() if n else scope.state() for n in range(scope.count(1, 1, 1, 1, 2, 2, 0))]
     called = callee(scope, operands)
-    _define_caller(scope, "call", called.root.shape, operands, (called,))
+    define_caller(scope, "call", called.root.shape, operands, (called,))
 
 
 def callee(scope: Scope, operands: Sequence[Instruction]) -> Computation:
@@ -104,10 +112,12 @@ def callee(scope: Scope, operands: Sequence[Instruction]) -> Computation:
     return finish(inner, any_result(inner))
 
 
-def _define_caller(
+def define_caller(
     scope: Scope, opcode: str, shape: Shape, operands: list[Instruction], callees: tuple[Computation, ...]
-) -> None:
-    scope.draft.callers.append(scope.define(opcode, shape, operands, callees))
+) -> Instruction:
+    caller = scope.define(opcode, shape, operands, callees)
+    scope.draft.callers.append(caller)
+    return caller
 
 
 def call_again(scope: Scope) -> None:

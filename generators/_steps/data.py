@@ -87,23 +87,6 @@ def relayout(scope: Scope) -> None:
     scope.define(scope.rng.choice(("copy", "copy", "negate")), shape, [operand])
 
 
-def rearrange(scope: Scope) -> None:
-    """Operations that keep the shape, or the size, but are not elementwise."""
-    operand = matrix(scope)
-    shape = operand.shape
-    match scope.rng.randrange(4):
-        case 0:
-            scope.define("transpose", shape, [operand], dimensions="{1,0}")
-        case 1:
-            product(scope, operand, "dot")
-        case 2:
-            scope.define("reshape", reshaped(shape), [operand])
-        case _:
-            scope.define(
-                "dynamic-slice", shape, [operand, scope.index(), scope.index()], (), **slice_sizes(shape)
-            )
-
-
 def product(scope: Scope, left: Instruction, opcode: str) -> Instruction:
     operands = [left, scope.pick(left.shape)]
     if opcode == "dot":

@@ -3,10 +3,20 @@
 from hlocheck.generators._finish import seal
 from hlocheck.generators._scope import Scope
 from hlocheck.generators._shapes import INDEX, halved, reshaped
-from hlocheck.generators._steps import data, in_place
+from hlocheck.generators._steps import arithmetic, data, in_place, moves
 from hlocheck.hlo import Instruction
 
 _MAX_NESTING = 2
+_MANY_OUTPUTS = 6
+_FUSIBLE = (data.unary, data.unary, data.binary, data.reverse, data.bitcast)
+_SELDOM_FUSED = (
+    arithmetic.any_arithmetic,
+    data.convert,
+    data.copy,
+    data.map_elements,
+    data.ternary,
+    moves.any_move,
+)
 
 
 class _Fusion:
@@ -40,7 +50,7 @@ class _Fusion:
         return self.inner.styled("nested-fusions", 0.4) and self.level < _MAX_NESTING
 
     def compute(self, *counts: int) -> Instruction:
-        """Some steps, and the array that the last one gives, which is no update."""
+        """Some steps, and the array that the last one gives, which is not the first update of a parameter."""
         inner = self.inner
         for _ in range(inner.rng.choice(counts)):
             if self.may_nest():
@@ -48,15 +58,15 @@ class _Fusion:
             elif inner.styled("fused-updates", 0.5):
                 inner.offer(self.slice_and_update(inner.array(), aligned=inner.chance(0.7)), 2)
             else:
-                inner.rng.choice((data.unary, data.unary, data.binary, data.reverse, data.bitcast))(inner)
-        if inner.styled("fused-updates", 0.3):
-            return self._twice_updated()
-        return inner.rng.choice((data.unary, data.binary, data.binary, data.reverse))(inner)
-
-    def _twice_updated(self) -> Instruction:
-        inner = self.inner
-        once = self.slice_and_update(inner.array(), aligned=True)
-        return in_place.update_slice(inner, once, inner.pick(halved(once.shape)))
+                inner.rng.choice(_FUSIBLE if inner.chance(0.8) else _SELDOM_FUSED)(inner)
+        if inner.styled("fused-updates", 0.5):
+            once = self.slice_and_update(inner.array(), aligned=inner.chance(0.8))
+            if inner.chance(0.3):
+                return in_place.update_slice(inner, once, inner.pick(halved(once.shape)))
+            inner.offer(once, 100)
+        return inner.rng.choice(
+            (data.unary, data.binary, data.binary, data.reverse, data.reverse, moves.any_move)
+        )(inner)
 
     def slice_and_update(self, target: Instruction, *, aligned: bool) -> Instruction:
         """Read a window of `target` and write it back: in the same place, or with one start changed."""
@@ -127,8 +137,10 @@ def _plain(scope: Scope, level: int) -> Instruction:
         inner.array()
         if inner.styled("fused-identities", 0.5) and inner.results == []
         else fused.compute(0, 0, 1, 1, 2)
-        for _ in range(2 if inner.styled("multi-output", 0.6) else 1)
+        for _ in range(scope.count(2) if inner.styled("multi-output", 0.6) else 1)
     ]
+    if len(outputs) > 2 and scope.chance(0.3):
+        outputs += inner.rng.choices(outputs, k=_MANY_OUTPUTS)
     root = inner.tuple(outputs) if len(outputs) > 1 or inner.chance(0.05) else outputs[0]
     return fused.close(root, scope.rng.choice(("kLoop",) * 8 + ("kInput", "kCustom")))
 

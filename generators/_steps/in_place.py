@@ -34,7 +34,8 @@ def scatter(scope: Scope) -> Instruction:
 
 def variadic_scatter(scope: Scope) -> Instruction:
     first = scope.array()
-    return scatter_into(scope, [first, first if scope.chance(0.4) else scope.pick(first.shape)])
+    others = [first if scope.chance(0.4) else scope.pick(first.shape) for _ in range(min(2, scope.count(1)))]
+    return scatter_into(scope, [first, *others])
 
 
 def scatter_into(scope: Scope, targets: Sequence[Instruction]) -> Instruction:

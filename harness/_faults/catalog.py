@@ -60,8 +60,8 @@ FAULTS = (
           "today's rules update such a fusion in place whatever its indices, so there is no match to get wrong; "
           "`hlocheck check` judges these fusions"),
     Fault("slice-match-ignores-root", "4f205dd81d", "unsound", 8, _analysis(aliasing.SliceMatchIgnoresRoot)),
-    Fault("async-sharing-asks-wrong-operand", "8ce193f5f3", "crash", 5, None,
-          "facts do not compare the values of async-wrapped computations, so the query that crashed is never made"),
+    Fault("async-sharing-asks-wrong-operand", "8ce193f5f3", "crash", 5,
+          _analysis(ordering.AsyncSharingAsksWrongOperand)),
 
     Fault("elision-checks-nearest-only", "9be72c76f6", "unsound", 20, _planning(elision.ChecksNearestOnly)),
     Fault("operand-and-result-overlap", "b573c228b3", "unsound", 6, _planning(aliasing.UseAlwaysPrecedesResult)),

@@ -5,6 +5,7 @@ The optimized analysis has no such step, so the step runs beside it, and only th
 
 from collections import deque
 from dataclasses import dataclass
+from itertools import chain, groupby
 
 from hlocheck import optimized
 from hlocheck._adapters.errors import TimedOut
@@ -30,15 +31,18 @@ class EagerPropagation:
         self.flow = flow
         self.held: list[Held] = [frozenset(() if s in flow.sources else (s,)) for s in range(len(flow.owner))]
 
-    def settles(self) -> bool:
-        """Visit instructions from a queue, first in written order, until nothing changes or the limit is met."""
+    def settles(self, *, callers_first: bool = False, newest_first: bool = False) -> bool:
+        """Visit instructions from a worklist until nothing changes or the limit is met."""
         flow = self.flow
         queue = deque(dict.fromkeys(flow.owner[slot] for slot in sorted(flow.sources)))
+        if callers_first:
+            computations = [list(group) for _, group in groupby(queue, key=lambda i: i.parent)]
+            queue = deque(chain.from_iterable(reversed(computations)))
         queued = set(queue)
         for _ in range(VISITS_PER_INSTRUCTION * len(queue)):
             if not queue:
                 break
-            queued.remove(instruction := queue.popleft())
+            queued.remove(instruction := queue.pop() if newest_first else queue.popleft())
             for reader in self._visit(instruction):
                 if reader not in queued:
                     queued.add(reader)
@@ -105,10 +109,12 @@ class _AfterPropagation(optimized.Dataflow):
 
 class PhiCycleNeverSettles(_AfterPropagation):
     def _propagate(self, flow: FlowGraph) -> None:
-        if not EagerPropagation(flow).settles():
-            raise TimedOut(
-                f"propagation has not settled after {VISITS_PER_INSTRUCTION} visits an instruction"
-            )
+        # Whether it settles depends on the order of the worklist, so three are tried.
+        for order in ({}, {"callers_first": True}, {"newest_first": True}):
+            if not EagerPropagation(flow).settles(**order):
+                raise TimedOut(
+                    f"propagation has not settled after {VISITS_PER_INSTRUCTION} visits an instruction"
+                )
 
 
 class PhiDeletedWhileReferenced(_AfterPropagation):

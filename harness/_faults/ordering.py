@@ -1,6 +1,7 @@
 """Faults in what comes before what."""
 
-from hlocheck.hlo import Computation, Instruction
+from hlocheck import optimized
+from hlocheck.hlo import Computation, Instruction, Use, Value
 from hlocheck.optimized._block import Block
 from hlocheck.optimized._lifetimes import Lifetime
 from hlocheck.optimized._reachability import Rows
@@ -42,6 +43,17 @@ class RootPrecedesLaterAndIsOnlyAUse(RootPrecedesLaterInstructions):
 class LaterBranchUseInterferes(Block):
     def earlier_branches(self, caller: Instruction) -> list[int]:
         return [0] * len(caller.callees)
+
+
+class AsyncSharingAsksWrongOperand(optimized.Ordering):
+    """Facts leave out what async operations wrap, so only a single query meets this."""
+
+    def use_before_definition(self, use: Use, value: Value) -> bool:
+        user, definer = use.instruction, value.instruction
+        if user.opcode.startswith("async-") and definer is user.async_start.callees[0].root:
+            slot = definer.operands.index(use.position.instruction)
+            return self.aliases.can_share(Use(definer, slot, use.index), value.index)
+        return super().use_before_definition(use, value)
 
 
 class ReachabilityKeyedByAddress(Rows):

@@ -9,7 +9,7 @@ from hlocheck import hlo
 from hlocheck._faults import FAULTS
 from hlocheck._faults.benchmark import setup_for
 
-SEEDED = [fault for fault in FAULTS if fault.make and fault.name != "elision-ignores-root"]
+SEEDED = [fault for fault in FAULTS if fault.make]
 
 
 @pytest.mark.parametrize("fault", SEEDED, ids=lambda fault: fault.name)

@@ -106,7 +106,7 @@ def test_shrinking_stops_at_the_deadline_and_passes_errors_on():
 
 
 def test_real_modules_are_varied_and_left_unchanged():
-    start = hlo.flatten(hlo.load(next((MODULES / "jax").glob("kv_cache_decode*"))))
+    start = hlo.flatten(hlo.load(MODULES / "jax" / "kv_cache_decode-opt.hlo"))
     original = hlo.to_text(start)
     varied = [module for module in drawn(1, 2, starts=[start]) if module.name == start.name]
     for module in varied:

@@ -49,7 +49,7 @@ def test_a_real_module_ends_without_its_metadata():
     def updates(module):
         return any(instruction.opcode == "dynamic-update-slice" for instruction in module.instructions())
 
-    module = hlo.flatten(hlo.load(next((MODULES / "jax").glob("kv_cache_decode*"))))
+    module = hlo.flatten(hlo.load(MODULES / "jax" / "kv_cache_decode-opt.hlo"))
     smaller = reduced(module, updates)
     assert smaller.instruction_count <= 3
     assert not smaller.attributes and not smaller.tables and "metadata" not in hlo.to_text(smaller)

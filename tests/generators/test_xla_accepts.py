@@ -28,7 +28,7 @@ def accepted():
 
 
 def real_modules():
-    modules = [hlo.flatten(hlo.load(path)) for path in sorted((MODULES / "jax").glob("*.hlo*"))]
+    modules = [hlo.flatten(hlo.load(path)) for path in sorted((MODULES / "jax").glob("*.hlo"))]
     return [module for module in modules if module.instruction_count < 150]
 
 

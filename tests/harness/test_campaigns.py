@@ -117,7 +117,7 @@ def test_the_page_marks_the_colliding_values_and_charts_them():
     assert all(
         part in page for part in ('<mark class="victim">', '<mark class="intruder">', '<g class="victim">')
     )
-    assert "http" not in page.replace("http://www.w3.org/2000/svg", "")
+    assert "://" not in page and "<script" not in page
 
 
 @pytest.mark.parametrize(

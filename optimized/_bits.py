@@ -1,10 +1,13 @@
 """Bit matrices as lists of Python integers, one a row."""
 
+import struct
 from collections.abc import Sequence
 from functools import cache
 
 PACKED_ROWS = 1024
 """A matrix of up to this many rows is transposed as one integer."""
+
+_WORDS = {8: "B", 16: "H", 32: "I", 64: "Q"}
 
 
 def transpose(rows: Sequence[int]) -> list[int]:
@@ -14,12 +17,18 @@ def transpose(rows: Sequence[int]) -> list[int]:
 
 
 def _transpose_packed(rows: Sequence[int], size: int) -> list[int]:
-    stride = size // 8
-    matrix = int.from_bytes(b"".join([row.to_bytes(stride, "little") for row in rows]), "little")
+    stride, from_bytes = size // 8, int.from_bytes
+    layout = f"<{len(rows)}{_WORDS[size]}" if size in _WORDS else ""
+    packed = (
+        struct.pack(layout, *rows) if layout else b"".join([row.to_bytes(stride, "little") for row in rows])
+    )
+    matrix = from_bytes(packed, "little")
     for shift, mask in _swaps(size):
         swapped = (matrix >> shift ^ matrix) & mask
         matrix ^= swapped | swapped << shift
-    packed, from_bytes = matrix.to_bytes(stride * len(rows), "little"), int.from_bytes
+    packed = matrix.to_bytes(len(packed), "little")
+    if layout:
+        return list(struct.unpack(layout, packed))
     return [from_bytes(packed[start : start + stride], "little") for start in range(0, len(packed), stride)]
 
 

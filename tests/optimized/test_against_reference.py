@@ -15,6 +15,7 @@ MODES = [
     for ssa_form, bitcast_defines_value in product((True, False), repeat=2)
 ]
 RARE = """
+HloModule rare
 sum { x = f32[] parameter(0)  y = f32[] parameter(1)  ROOT z = f32[] add(x, y) }
 uncalled { u = f32[] parameter(0)  ROOT w = f32[] call(u), to_apply=negated }
 negated { m = f32[] parameter(0)  ROOT n = f32[] negate(m) }
@@ -30,6 +31,19 @@ outer {
   q = f32[4] parameter(1)
   ROOT h = f32[4] fusion(p, q), kind=kLoop, calls=inner
 }
+update {
+  base = f32[4] parameter(0)
+  zero = s32[] constant(0)
+  piece = f32[1] constant({1})
+  ROOT updated = f32[4] dynamic-update-slice(base, piece, zero)
+}
+update_twice {
+  given = f32[4] parameter(0)
+  once = f32[4] fusion(given), kind=kLoop, calls=update
+  one = s32[] constant(1)
+  other = f32[1] constant({2})
+  ROOT twice = f32[4] dynamic-update-slice(once, other, one)
+}
 ENTRY main {
   a = f32[4] parameter(0)
   b = f32[4] negate(a)
@@ -38,6 +52,9 @@ ENTRY main {
   narrower = u8[4,4] bitcast-convert(same_width)
   start = f32[4] all-reduce-start(same_width), to_apply=sum, backend_config={"backend":"NVSHMEM"}
   done = f32[4] all-reduce-done(start)
+  in_place = f32[4] fusion(done), kind=kLoop, calls=update_twice
+  begun = ((f32[4]), f32[4], s32[]) negate-start(in_place)
+  ended = f32[4] negate-done(begun)
   s = f32[] constant(0)
   ROOT t = f32[] call(s), to_apply=negated
 }
@@ -144,7 +161,7 @@ def test_ordering_queries(name, can_share_buffer):
         }
         for query, sides in questions.items():
             pairs = list(product(*sides))
-            for pair in rng.sample(pairs, min(len(pairs), 400)):
+            for pair in pairs if module.name == "rare" else rng.sample(pairs, min(len(pairs), 400)):
                 assert getattr(ours, query)(*pair) == getattr(theirs, query)(*pair), (query, pair, module)
         assert ours.interference() == theirs.interference(), module
 

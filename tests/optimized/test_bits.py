@@ -6,7 +6,7 @@ from hlocheck.optimized import _bits
 from hlocheck.optimized._bits import ColumnCounter, transpose
 
 
-@pytest.mark.parametrize("size", [0, 1, 2, 3, 7, 8, 9, 31, 64, 65, 130])
+@pytest.mark.parametrize("size", [0, 1, 2, 3, 7, 8, 9, 16, 31, 64, 65, 130])
 @pytest.mark.parametrize("packed_rows", [0, 1000])
 def test_transpose(size, packed_rows, monkeypatch):
     monkeypatch.setattr(_bits, "PACKED_ROWS", packed_rows)

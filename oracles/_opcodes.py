@@ -7,8 +7,8 @@ def _words(text: str) -> frozenset[str]:
 
 ELEMENTWISE = _words("""
     abs acos acosh add and asin asinh atan2 atanh bitcast-convert cbrt ceil clamp compare complex convert copy
-    cosh cosine count-leading-zeros divide erf exponential exponential-minus-one floor imag is-finite log
-    log-plus-one logistic map maximum minimum mulhi multiply negate not or popcnt power real reduce-precision
+    cosh cosine count-leading-zeros divide erf exp2 exponential exponential-minus-one floor fma imag is-finite
+    log log-plus-one log2 logistic map maximum minimum mulhi multiply negate not or popcnt power real reduce-precision
     remainder rng round-nearest-afz round-nearest-even rsqrt select shift-left shift-right-arithmetic
     shift-right-logical sign sine sinh sqrt stochastic-convert subtract tan tanh xor
 """)
@@ -17,7 +17,7 @@ ELEMENTWISE = _words("""
 COMPUTING = ELEMENTWISE | _words("""
     after-all all-gather all-reduce all-reduce-start all-to-all batch-norm-grad batch-norm-inference
     batch-norm-training broadcast cholesky collective-broadcast collective-permute concatenate constant
-    convolution custom-call dot dynamic-reshape dynamic-slice dynamic-update-slice fft fusion gather
+    convolution custom-call dot dot-general dynamic-reshape dynamic-slice dynamic-update-slice fft fusion gather
     get-dimension-size infeed iota outfeed pad partition-id ragged-all-to-all ragged-dot recv reduce
     reduce-scatter reduce-window replica-id reshape reverse rng-bit-generator rng-get-and-update-state scaled-dot
     scan scatter select-and-scatter set-dimension-size slice sort topk transpose triangular-solve

@@ -95,9 +95,10 @@ def _unsafety(module: hlo.Module, file: str) -> _Test:
     def kind_of_hazard(candidate: hlo.Module) -> str | None:
         """A fault that no copy repairs must not shrink to a mere missing copy, nor to another kind."""
         flat = hlo.flatten(candidate)
-        if isinstance(hazard := beyond_repair(flat).witness, Hazard):
-            return f"{hazard.kind} that no copy repairs"
-        return hazard.kind if isinstance(hazard := judge(flat).witness, Hazard) else None
+        if not isinstance(hazard := judge(flat).witness, Hazard):
+            return None
+        lasting = beyond_repair(flat).witness
+        return f"{lasting.kind} that no copy repairs" if isinstance(lasting, Hazard) else hazard.kind
 
     kind = kind_of_hazard(module)
     if kind is None:

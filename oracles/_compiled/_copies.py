@@ -13,7 +13,7 @@ from hlocheck.oracles._compiled._assignment import stored_bytes
 from hlocheck.oracles._compiled._clobbers import Clobber, copied_pairs, is_same_layout
 from hlocheck.oracles._compiled._hazards import Lead, verdict_of
 from hlocheck.oracles._compiled._memory import Memory, in_buffers
-from hlocheck.oracles._compiled._questions import buffers_at, leads
+from hlocheck.oracles._compiled._questions import buffers_at, leads, semantics_for
 from hlocheck.oracles._compiled._reordering import Reordering, applied, reordering_for, written_orders
 from hlocheck.oracles._elements import trip_count
 from hlocheck.oracles._semantics import Semantics
@@ -59,9 +59,13 @@ def judge_copies(module: Module) -> CopyReport:
 
 class _Remover:
     def __init__(self, module: Module) -> None:
-        self._module, self._semantics, self._calls = module, Semantics(module), CallGraph(module)
+        self._module, self._calls = module, CallGraph(module)
         self._known = cache(self._find_known)
         self._trips = cache(self._count_trips)
+
+    @cached_property
+    def _semantics(self) -> Semantics:
+        return semantics_for(self._module)
 
     @cached_property
     def _memory(self) -> Memory:

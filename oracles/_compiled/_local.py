@@ -15,7 +15,7 @@ from hlocheck.oracles._semantics import Semantics
 from hlocheck.oracles._witnesses import name_of
 
 # Libraries and other devices do this work, and promise nothing about when they are done with an operand.
-_OPAQUE = ("custom-call", "convolution", "dot", "fft", "ragged-dot", "scaled-dot", "topk")
+_OPAQUE = ("custom-call", "convolution", "dot", "dot-general", "fft", "ragged-dot", "scaled-dot", "topk")
 _TRANSFERS = ("all-gather", "all-to-all", "collective-permute", "copy-start", "reduce-scatter")
 # XLA's GPU back end lets the first output of these calls lie on this operand, with no annotation.
 _WORKS_IN_PLACE = {'"__cublas$lt$matmul"': 2, '"__cusolver$cholesky"': 0}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Container, Iterator
-from itertools import combinations
+from itertools import chain, combinations
 
 from hlocheck.hlo import CallGraph, Instruction, Module, Position
 from hlocheck.oracles._compiled._assignment import Assignment
@@ -11,6 +11,7 @@ from hlocheck.oracles._compiled._clobbers import clobbers
 from hlocheck.oracles._compiled._hazards import Lead, verdict_of
 from hlocheck.oracles._compiled._local import on_read_only, outputs_overlap, over_operands, within
 from hlocheck.oracles._compiled._memory import Memory, as_assigned, in_buffers, misassigned
+from hlocheck.oracles._compiled._versions import NewerSemantics, newly_in_place
 from hlocheck.oracles._elements import Overlap
 from hlocheck.oracles._semantics import Semantics
 from hlocheck.oracles._verdicts import Verdict
@@ -23,7 +24,7 @@ def judge(module: Module, assignment: Assignment | None = None) -> Verdict:
     """
 
     def question() -> Iterator[Lead]:
-        semantics = Semantics(module)
+        semantics = semantics_for(module) if assignment is None else Semantics(module)
         memory = in_buffers(semantics) if assignment is None else as_assigned(semantics, assignment)
         yield from leads(semantics, memory)
         yield from misassigned(semantics, memory)
@@ -35,7 +36,8 @@ def beyond_repair(module: Module) -> Verdict:
     """Is an update in place wrong even if each operand is a copy of its own?"""
 
     def question() -> Iterator[Lead]:
-        semantics, calls = Semantics(module), CallGraph(module)
+        semantics = NewerSemantics(module) if newly_in_place(module) else Semantics(module)
+        calls = CallGraph(module)
         for computation in filter(calls.runs_on_buffers, module.computations):
             for updater in computation.instructions:
                 updates = [
@@ -66,6 +68,20 @@ def judge_sharing(module: Module, a: Position, b: Position) -> Verdict:
         )
 
     return verdict_of(question())
+
+
+def semantics_for(module: Module) -> Semantics:
+    """Those of newer versions of XLA, unless the module lacks the copies that these would have inserted."""
+    if outputs := newly_in_place(module):
+        newer = NewerSemantics(module)
+        memory = in_buffers(newer)
+        buffers = buffers_at(
+            memory, [output for output in outputs if output.instruction in memory.origins.held]
+        )
+        writes = [write for write in memory.origins.writes if buffers_at(memory, [write]) & buffers]
+        if not any(chain(on_read_only(module, memory, writes), clobbers(newer, memory, buffers))):
+            return newer
+    return Semantics(module)
 
 
 def buffers_at(memory: Memory, positions: Collection[Position]) -> set[int]:

@@ -6,19 +6,14 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, Protocol
 
+from hlocheck.oracles import _opcodes
 from hlocheck.oracles._elements._errors import Undecided
 from hlocheck.oracles._elements._graph import Node
 from hlocheck.oracles._elements._layouts import place_of, point_at, regroup, reinterpret
 from hlocheck.oracles._elements._terms import Int, Point, all_of, clamp, equal, inside, same_point
 
-ELEMENTWISE = frozenset(
-    """abs acos acosh add and asin asinh atan2 atanh cbrt ceil clamp compare complex convert copy cosh cosine
-    count-leading-zeros divide erf exponential exponential-minus-one floor imag is-finite log log-plus-one
-    logistic map maximum minimum mulhi multiply negate not or popcnt power real reduce-precision remainder
-    round-nearest-afz round-nearest-even rsqrt select shift-left shift-right-arithmetic shift-right-logical
-    sign sine sinh sqrt
-    stochastic-convert subtract tan tanh xor""".split()
-)
+ELEMENTWISE = _opcodes.ELEMENTWISE - {"bitcast-convert", "rng"}
+"""One of the two left out has an index map of its own, and the other is no function of its operands."""
 
 
 class Run(Protocol):

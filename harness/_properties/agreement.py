@@ -11,7 +11,8 @@ from hlocheck._properties.trial import WITHOUT_PHIS, Answers, Trial
 
 _DEFINING_BITCASTS = hlo.Request(orderings=(), bitcast_defines_value=True)
 _SAMPLED_QUERIES = 12
-_MOST_QUERIES = 2000
+_QUERIES_ON_LARGE = 200
+_QUERIES_TIMES_INSTRUCTIONS = 20_000
 
 
 def agreement(trial: Trial) -> Failure | None:
@@ -49,7 +50,10 @@ def _differences(trial: Trial, ours: Answers, theirs: Answers) -> Iterator[Diffe
 
 def _of_queries(trial: Trial, ours: Answers, theirs: Answers) -> Iterator[Difference]:
     """Implementations of the whole interface can answer one query by other code than they use for facts."""
-    count = _MOST_QUERIES if trial.is_thorough else _SAMPLED_QUERIES
+    # A module that is being shrunk must show its failure again, so the smallest get the most queries.
+    count = _SAMPLED_QUERIES
+    if trial.is_thorough:
+        count = max(_QUERIES_ON_LARGE, _QUERIES_TIMES_INSTRUCTIONS // trial.module.instruction_count)
     for ordering in ours.request.orderings:
         mine, other = (
             side.subject.call(trial.module, _answers(side.subject.analysis, trial.module, ordering, count))

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from hlocheck import generators, hlo, optimized
-from hlocheck.oracles import Oracle
+from hlocheck.oracles import Oracle, _claims
 from hlocheck.oracles._collisions import collisions
 from hlocheck.oracles._executor import Machine, Run
 
@@ -78,3 +78,13 @@ def test_z3_alone_gives_the_same_pairs_and_each_replays(ordering):
                 assert " overwrites " in oracle._replay(ordering, storage, collision).text
             verdicts.append(collision is None)
     assert 50 < sum(verdicts) < len(verdicts) - 50
+
+
+def test_free_writes_by_blocks_are_those_of_free_pairs(ordering, monkeypatch):
+    monkeypatch.setattr(_claims, "_ROWS_AT_ONCE", 3)
+    for module in MODULES:
+        oracle, facts = Oracle(module), optimized.Analysis().facts(module, hlo.Request())
+        claims, writes_to = oracle._claims(facts, ordering), oracle._buffers(facts).writes_to
+        free = claims.free_writes()
+        for a in writes_to:
+            assert free.get(a, 0) == sum(w for b, w in writes_to.items() if a != b and claims.are_free(a, b))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import signal
@@ -144,6 +145,7 @@ def _work(
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     os.dup2(2, 1)  # Only the parent writes on stdout.
     sys.stdout = sys.stderr = sys.__stderr__
+    gc.freeze()  # What the parent imported stays for good, so no collection need look at it.
     handle = make_handler(Remote(pipe))
     with contextlib.suppress(EOFError, ConnectionError):
         while True:

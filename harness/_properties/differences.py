@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from hlocheck import hlo
+from hlocheck._properties.bit_matrices import permuted
 from hlocheck.hlo._facts import set_bits
 
 
@@ -82,10 +83,7 @@ def in_order_of(names: Collection[str], answer: hlo.Interference) -> list[int]:
     rows = answer.rows or ()
     if list(names) == list(answer.names) or not rows:
         return list(rows)
-    order = [answer.numbers[name] for name in names]
-    bits = [f"{rows[number]:0{len(order)}b}"[::-1] for number in order]
-    columns = list(zip(*bits, strict=True))  # The matrix is symmetric, so a column is a row.
-    return [int("".join(columns[number])[::-1], 2) for number in order]
+    return permuted(rows, [answer.numbers[name] for name in names])
 
 
 def _yes_or_no(aspect: str, question: str, ours: bool) -> Difference:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NoReturn
 
 from hlocheck import hlo
+from hlocheck._properties.bit_matrices import first_asymmetric_row
 from hlocheck.hlo._shapes import format_index
 
 
@@ -101,10 +102,8 @@ def _check_interference(
             _fail("a value interferes with itself", f"{ordering}: {name}")
         if row.bit_count() != answer.partners[number] or row >> len(names):
             _fail("a count is not that of its list", f"{ordering}: the partners of {name}")
-    matrix = "".join([f"{row:0{len(names)}b}"[::-1] for row in rows])
-    for number, name in enumerate(names):
-        if matrix[number * len(names) : (number + 1) * len(names)] != matrix[number :: len(names)]:
-            _fail("interference holds one way round only", f"{ordering}: {name}")
+    if (lopsided := first_asymmetric_row(rows)) is not None:
+        _fail("interference holds one way round only", f"{ordering}: {names[lopsided]}")
 
 
 def _repeated(names: Iterable[str]) -> str:

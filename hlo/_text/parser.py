@@ -39,10 +39,13 @@ def parse(text: str, path: str = "<text>") -> Module:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     try:
         return _ModuleReader(Scanner(text, path)).read()
-    except SourceError:
+    except SourceError as error:
         for sign, cause in _OTHER_FORMATS.items():
             if found := re.search(sign, text[:100_000]):
                 raise SourceError.at(f"{cause}\n{HOW_TO_GET_TEXT}", path, text, found.start()) from None
+        is_on_last_line = error.line > text.rstrip().count("\n")
+        if is_on_last_line and text.count("{") > text.count("}") and "cut off" not in error.cause:
+            raise SourceError(f"{error.cause}\nis the text cut off?", *error.args[1:]) from None
         raise
 
 

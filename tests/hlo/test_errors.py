@@ -155,3 +155,8 @@ def test_mutated_text_raises_only_our_error_or_prints_back():
         accepted += 1
         assert hlo.to_text(hlo.parse(printed)) == printed
     assert 200 < accepted < 3000
+
+
+def test_text_cut_anywhere_in_the_entry_says_so():
+    for end in range(LOOP.index("ENTRY") + 6, len(LOOP) - 1):
+        assert "cut off" in error_in(LOOP[:end]), LOOP[:end]

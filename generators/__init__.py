@@ -1,9 +1,7 @@
 """Valid HLO modules at random, random edits of them, and a reducer. docs/generator.md describes them."""
 
 from hlocheck.generators._edits import random_edit
-from hlocheck.generators._features import FEATURES, features_of
 from hlocheck.generators._reducer.search import reduce
-from hlocheck.generators._sampling import BATCH_SIZE, Sample, sample
 from hlocheck.generators._strategies import modules
 
-__all__ = ["BATCH_SIZE", "FEATURES", "Sample", "features_of", "modules", "random_edit", "reduce", "sample"]
+__all__ = ["modules", "random_edit", "reduce"]

@@ -17,7 +17,7 @@ from hlocheck.generators._steps import (
     moves,
     nests,
 )
-from hlocheck.generators._tour import Tour
+from hlocheck.generators._tour import Switch, Tour
 
 
 class _Odds(NamedTuple):
@@ -56,9 +56,14 @@ _STEPS: dict[Step, _Odds] = {
 _RARE_STEPS: tuple[Step, ...] = (
     data.ternary, data.convert, data.relayout, moves.matrix_move, data.reduce, data.map_elements, data.sort,
     data.triangular_solve, data.random_numbers, data.barrier, data.domain, data.add_dependency,
-    in_place.set_dimension_size, fusions.annotated_fusion, fusions.output_fusion, asynchronous.copy_start,
+    in_place.set_dimension_size, fusions.annotated_fusion, fusions.chain_fusion,
+    fusions.output_fusion, asynchronous.copy_start,
     asynchronous.send, asynchronous.receive, asynchronous.all_reduce, asynchronous.all_gather,
     asynchronous.permute_in_place, asynchronous.ragged_all_to_all,
+)  # fmt: skip
+_OF_MANY_FORMS: tuple[Step, ...] = (
+    arithmetic.any_arithmetic, moves.any_move, data.sort, fusions.fusion, fusions.in_place_fusion,
+    fusions.chain_fusion, fusions.output_fusion,
 )  # fmt: skip
 _STEPS |= dict.fromkeys(_RARE_STEPS, _Odds(0.015, 2.5, 4))
 
@@ -97,9 +102,11 @@ _LATE_STEPS: tuple[Step, ...] = (
 )  # fmt: skip
 _INSTRUCTIONS = (12, 17, 22, 28, 40)
 _INSTRUCTIONS_A_BLOCK = 7
+_INSTRUCTIONS_A_MEDLEY = 30
 _FOCUS_WEIGHT = 4
 _ON_REQUEST_SHARE = 0.1
 _NEST_SHARE = 0.25
+_MEDLEY_SHARE = 0.3
 MAX_LENGTH = 24
 
 
@@ -116,22 +123,33 @@ def plan_for(seed: int, number: int, *, selects: bool = False, shared: bool = Fa
     if not nesting and rng.random() < _NEST_SHARE:
         nesting, blocks = (nests.nest,), 3
 
-    weights = {
-        step: odds.weight * (_FOCUS_WEIGHT if step in focus else rng.choice((0.5, 1, 2)))
-        for step, odds in _STEPS.items()
-        if rng.random() < odds.share or step in focus
-    }
+    is_medley = not nesting and rng.random() < _MEDLEY_SHARE
+    weights = _medley(rng, focus) if is_medley else _swarm(rng, focus)
     styles = frozenset(style for style, share in _STYLES.items() if rng.random() < share or style in focus)
     cost = sum(weight * _STEPS[step].cost for step, weight in weights.items()) / sum(weights.values())
-    room = rng.choice(_INSTRUCTIONS) - _INSTRUCTIONS_A_BLOCK * blocks
+    room = _INSTRUCTIONS_A_MEDLEY if is_medley else rng.choice(_INSTRUCTIONS) - _INSTRUCTIONS_A_BLOCK * blocks
     length = min(MAX_LENGTH, max(2, round(room / cost)) + len(nesting))
 
     for step, asked in ((data.select_tuple, selects), (control.call_again, shared)):
         if rng.random() < _ON_REQUEST_SHARE and asked:
             weights[step] = sum(weights.values()) / 3
     shape = MATRIX if rng.random() < 0.2 else VECTOR
-    freshness = rng.choice((1.2, 2, 4))
+    freshness = 8 if is_medley else rng.choice((1.2, 2, 4))
     totals = list(accumulate(weights.values()))
     return Plan(
         shape, list(weights), totals, _LATE_STEPS, styles, nesting, freshness, length, rng.getrandbits(32)
     )
+
+
+def _swarm(rng: Random, focus: tuple[Switch, ...]) -> dict[Step, float]:
+    return {
+        step: odds.weight * (_FOCUS_WEIGHT if step in focus else rng.choice((0.5, 1, 2)))
+        for step, odds in _STEPS.items()
+        if rng.random() < odds.share or step in focus
+    }
+
+
+def _medley(rng: Random, focus: tuple[Switch, ...]) -> dict[Step, float]:
+    """Seldom-seen steps in a row, each mostly the last to use its operands, so that its own rule decides."""
+    steps = [*rng.sample(_RARE_STEPS, 6), *rng.sample(_OF_MANY_FORMS, 3), *(s for s in focus if callable(s))]
+    return dict.fromkeys(steps, 1.0)

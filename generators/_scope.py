@@ -16,7 +16,7 @@ Step = Callable[["Scope"], object]
 MAX_DEPTH = 5
 _MAX_LITERAL = 16
 _MAX_TUPLE_INDICES = 8
-_STEMS = {"parameter": "p", "constant": "k", "get-tuple-element": "g", "tuple": "t", "conditional": "if"}
+_STEMS = {"parameter": "p", "constant": "k", "get-tuple-element": "g", "tuple": "t", "conditional": "switch"}
 _STEMS |= {"while": "w", "dynamic-update-slice": "dus", "dynamic-slice": "ds", "custom-call": "kernel"}
 _STEMS |= {"after-all": "order", "bitcast-convert": "cast", "ragged-all-to-all": "exchange"}
 
@@ -157,6 +157,11 @@ class Scope:
         source = Source(instruction.shape, self.rng.random(), weight, instruction, is_computed=is_computed)
         self._list(source)
         return source
+
+    def forget_all_but(self, instruction: Instruction) -> None:
+        """Leave the next step only this to take."""
+        self.arrays, self.tuples, self._by_shape = [], [], {}
+        self.offer(instruction)
 
     def _list(self, source: Source) -> None:
         shape = source.shape

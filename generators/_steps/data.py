@@ -130,8 +130,11 @@ def map_elements(scope: Scope) -> None:
 
 
 def sort(scope: Scope) -> None:
-    keys = unary(scope) if scope.chance(0.5) else scope.array()
+    keys = scope.array()
     operands = [keys, *(scope.pick(keys.shape) for _ in range(scope.rng.randrange(2)))]
+    operands = [
+        scope.add("negate", keys.shape, [taken]) if scope.chance(0.5) else taken for taken in operands
+    ]
     inner, scalar = scope.inner("less"), array_of(keys.shape.element_type)
     parameters = [inner.parameter(scalar, offered=False) for _ in range(2 * len(operands))]
     less = seal(inner, inner.add("compare", FLAG, parameters[:2], direction="LT"))

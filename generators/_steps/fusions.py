@@ -142,7 +142,24 @@ def _plain(scope: Scope, level: int) -> Instruction:
     if len(outputs) > 2 and scope.chance(0.3):
         outputs += inner.rng.choices(outputs, k=_MANY_OUTPUTS)
     root = inner.tuple(outputs) if len(outputs) > 1 or inner.chance(0.05) else outputs[0]
-    return fused.close(root, scope.rng.choice(("kLoop",) * 8 + ("kInput", "kCustom")))
+    return fused.close(root, scope.rng.choice(("kLoop",) * 5 + ("kInput", "kCustom")))
+
+
+def chain_fusion(scope: Scope, level: int = 0) -> Instruction:
+    """Each step takes the one before, so every one of them bears on whether the operand can be overwritten."""
+    fused = _Fusion(scope, level)
+    inner = fused.inner
+    last = fused.capture(scope.array())
+    for _ in range(inner.rng.randint(1, 3)):
+        inner.forget_all_but(last)
+        if level < _MAX_NESTING and inner.chance(0.25):
+            last = chain_fusion(inner, level + 1)
+            last = inner.element(last, 0) if last.shape.is_tuple else last
+        else:
+            inner.rng.choice((*_SELDOM_FUSED, arithmetic.any_arithmetic))(inner)
+            last = inner.computation.instructions[-1]
+    root = inner.tuple([last]) if inner.chance(0.2) else last
+    return fused.close(root, scope.rng.choice(("kLoop", "kLoop", "kInput", "kCustom")))
 
 
 def in_place_fusion(scope: Scope) -> Instruction:

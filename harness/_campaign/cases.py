@@ -6,9 +6,10 @@ from functools import cached_property
 from itertools import count
 from random import Random
 
-from hlocheck import generators, hlo, optimized, planning
+from hlocheck import hlo, optimized, planning
 from hlocheck._campaign.setup import Budget
 from hlocheck._properties.trial import has_tuple_select
+from hlocheck.generators._sampling import BATCH_SIZE, Sample, sample
 
 # In a raw module most buffers interfere anyway. The later stages are where an analysis has to be sharp.
 STAGES = ("raw", "copies inserted", "copies deleted")
@@ -17,7 +18,7 @@ STAGES = ("raw", "copies inserted", "copies deleted")
 @dataclass(frozen=True)
 class Case:
     number: int
-    _sample: generators.Sample
+    _sample: Sample
 
     @property
     def stage(self) -> str:
@@ -53,7 +54,7 @@ def batches(budget: Budget) -> Iterator[range]:
     """The numbers of this shard's modules, a batch at a time. All shards together make the unsharded run."""
     shard, shards = budget.shard
     for batch in count(shard, shards):
-        first, end = batch * generators.BATCH_SIZE, (batch + 1) * generators.BATCH_SIZE
+        first, end = batch * BATCH_SIZE, (batch + 1) * BATCH_SIZE
         if budget.examples is not None and first >= budget.examples:
             return
         yield range(first, end if budget.examples is None else min(end, budget.examples))
@@ -61,8 +62,8 @@ def batches(budget: Budget) -> Iterator[range]:
 
 def cases(seed: int, numbers: range, starts: Sequence[hlo.Module] = ()) -> Iterator[Case]:
     """`numbers` lie within one batch."""
-    batch = numbers.start // generators.BATCH_SIZE
-    samples = generators.sample(seed, batch, starts=starts, selects=True, shared=True)
-    for number, sample in zip(range(batch * generators.BATCH_SIZE, numbers.stop), samples, strict=False):
+    batch = numbers.start // BATCH_SIZE
+    samples = sample(seed, batch, starts=starts, selects=True, shared=True)
+    for number, drawn in zip(range(batch * BATCH_SIZE, numbers.stop), samples, strict=False):
         if number in numbers:
-            yield Case(number, sample)
+            yield Case(number, drawn)

@@ -8,10 +8,11 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from hlocheck import generators, hlo
+from hlocheck import hlo
 from hlocheck._campaign.oddities import oddities_of
 from hlocheck._campaign.timeline import Timeline, timeline_of
 from hlocheck._properties.outcome import Failure, key_of
+from hlocheck.generators._features import features_of
 
 FORMAT = 1
 _TITLE = re.compile(r"//\s*hlocheck finding, format ([0-9]{1,9})")
@@ -52,7 +53,7 @@ class Finding:
             text,
             module.instruction_count,
             tuple(dict.fromkeys(map(key_of, failures))),
-            tuple(sorted(generators.features_of(module))),
+            tuple(sorted(features_of(module))),
             origin,
             is_shrunk,
             "" if shown == text else shown,

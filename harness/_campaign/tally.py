@@ -6,9 +6,10 @@ from collections import Counter
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from hlocheck import generators, hlo
+from hlocheck import hlo
 from hlocheck._properties.checker import PROPERTIES
 from hlocheck._properties.outcome import Outcome
+from hlocheck.generators._features import FEATURES, features_of
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Tally:
             bool(outcome.outside_contract),
             is_skipped,
             *outcome._precision,
-            Counter(generators.features_of(module)),
+            Counter(features_of(module)),
             Counter(outcome._checked),
             Counter(outcome._premises),
             Counter({f"{name}: {why}"[:200] for name, why in list(outcome.undecided.items())[:1]}),
@@ -55,14 +56,14 @@ class Tally:
 
     @property
     def features_never_produced(self) -> list[str]:
-        return [feature for feature in generators.FEATURES if not self.features[feature]]
+        return [feature for feature in FEATURES if not self.features[feature]]
 
     def share(self, count: int) -> float:
         return count / max(1, self.modules)
 
     def reach_json(self) -> dict[str, Any]:
         return {
-            "features": {name: round(self.share(self.features[name]), 4) for name in generators.FEATURES},
+            "features": {name: round(self.share(self.features[name]), 4) for name in FEATURES},
             "features_never_produced": self.features_never_produced,
             "checked": {name: round(self.share(self.checked[name]), 4) for name in PROPERTIES},
             "premises": {name: round(self.share(self.premises[name]), 4) for name in PROPERTIES},

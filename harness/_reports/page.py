@@ -5,11 +5,12 @@ from importlib import resources
 
 import jinja2
 
-from hlocheck import generators, hlo
+from hlocheck import hlo
 from hlocheck._campaign import findings
 from hlocheck._campaign.ledger import Ledger
 from hlocheck._campaign.setup import Setup
 from hlocheck._reports import summary
+from hlocheck.generators._features import FEATURES
 
 _MOST_LINES = 400
 _MOST_RANGES = 60
@@ -22,7 +23,7 @@ def html_report(setup: Setup, ledger: Ledger, *, is_campaign: bool) -> str:
         setup=setup,
         ledger=ledger,
         is_campaign=is_campaign,
-        features=generators.FEATURES,
+        features=FEATURES,
         findings=findings,
         summary=summary,
         marked_lines=_marked_lines,

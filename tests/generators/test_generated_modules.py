@@ -9,7 +9,9 @@ from hypothesis import find, given, settings
 from support import MODULES
 
 from hlocheck import hlo
-from hlocheck.generators import BATCH_SIZE, FEATURES, features_of, modules, random_edit, sample
+from hlocheck.generators import modules, random_edit
+from hlocheck.generators._features import FEATURES, features_of
+from hlocheck.generators._sampling import BATCH_SIZE, sample
 
 
 def drawn(seed, batches, **options):
@@ -61,9 +63,7 @@ def test_an_option_changes_only_a_minority_of_modules(many, option, feature):
 
 
 def test_a_batch_is_the_same_in_another_process(many):
-    script = (
-        "from hlocheck.generators import sample; print(*(s.module for s in sample(1, 7)), sep='', end='')"
-    )
+    script = "from hlocheck.generators._sampling import sample; print(*(s.module for s in sample(1, 7)), sep='', end='')"
     for hash_seed in "12":
         environment = {"PYTHONHASHSEED": hash_seed, "CI": "true"}
         printed = subprocess.check_output([sys.executable, "-P", "-c", script], env=environment, text=True)

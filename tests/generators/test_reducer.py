@@ -5,7 +5,9 @@ import pytest
 from support import MODULES
 
 from hlocheck import hlo
-from hlocheck.generators import features_of, reduce, sample
+from hlocheck.generators import reduce
+from hlocheck.generators._features import features_of
+from hlocheck.generators._sampling import sample
 
 
 def reduced(module, still_fails):

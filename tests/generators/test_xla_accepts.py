@@ -9,7 +9,8 @@ from support import MODULES
 
 from hlocheck import _xla, hlo
 from hlocheck._adapters.errors import Crashed
-from hlocheck.generators import random_edit, reduce, sample
+from hlocheck.generators import random_edit, reduce
+from hlocheck.generators._sampling import sample
 
 pytestmark = pytest.mark.xla
 

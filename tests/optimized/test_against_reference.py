@@ -6,7 +6,8 @@ from random import Random
 import pytest
 from support import MODULES
 
-from hlocheck import generators, hlo, optimized, reference
+from hlocheck import hlo, optimized, reference
+from hlocheck.generators._sampling import sample
 from hlocheck.optimized import _bits, _dataflow, _lifetimes, _matrix
 
 ORDERINGS = ("dependency", "sequential")
@@ -66,8 +67,8 @@ def generated(seed, count):
     """As many modules with tuple selects and with shared computations as plain ones."""
     wanted = {"plain": count // 3, "selects": count // 3, "shared": count // 3}
     for batch in range(1000):
-        for sample in generators.sample(seed, batch, selects=True, shared=True):
-            module = sample.module
+        for drawn in sample(seed, batch, selects=True, shared=True):
+            module = drawn.module
             selects = any(i.opcode == "select" and i.shape.is_tuple for i in module.instructions())
             kind = "selects" if selects else "plain" if hlo.CallGraph(module).is_flat else "shared"
             if wanted[kind]:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from hlocheck import generators, hlo, optimized, reference
+from hlocheck.generators._sampling import sample
 from hlocheck.optimized import _flow
 
 LOOP = """
@@ -93,8 +94,8 @@ TestEdits.settings = settings(
 def test_long_runs_of_edits(ssa_form, many_operands, monkeypatch):
     monkeypatch.setattr(_flow, "MANY_OPERANDS", many_operands)
     rng = Random(0)
-    for sample in generators.sample(6, many_operands, selects=True, shared=True):
-        module = sample.module
+    for drawn in sample(6, many_operands, selects=True, shared=True):
+        module = drawn.module
         dataflow = optimized.Dataflow(module, ssa_form=ssa_form)
         for _ in range(4):
             for _ in range(10):

@@ -6,7 +6,8 @@ from random import Random
 import pytest
 from support import MODULES
 
-from hlocheck import generators, hlo
+from hlocheck import hlo
+from hlocheck.generators._sampling import sample
 from hlocheck.hlo._text import computations, parser
 
 NEVER = re.compile(r"(?!)")
@@ -68,7 +69,7 @@ def mutated(text, rng):
 
 
 def test_valid_text():
-    texts = [DUMP, *(hlo.to_text(sample.module) for sample in generators.sample(0, 0))]
+    texts = [DUMP, *(hlo.to_text(drawn.module) for drawn in sample(0, 0))]
     texts += [path.read_text() for path in sorted(MODULES.glob("cases/*.hlo"))]
     expected = outcomes_without_shortcut(texts)
     assert not any(isinstance(result, str) for result in expected)

@@ -5,12 +5,13 @@ from random import Random
 
 import pytest
 
-from hlocheck import generators, hlo, optimized
+from hlocheck import hlo, optimized
+from hlocheck.generators._sampling import sample
 from hlocheck.oracles import Oracle, _claims
 from hlocheck.oracles._collisions import collisions
 from hlocheck.oracles._executor import Machine, Run
 
-MODULES = [sample.module for batch in range(2) for sample in generators.sample(7, batch)]
+MODULES = [drawn.module for batch in range(2) for drawn in sample(7, batch)]
 RUNS, MOST_TRIPS = 6, 4
 pytestmark = pytest.mark.parametrize("ordering", ["dependency", "sequential"])
 

@@ -20,6 +20,7 @@ import speed_processes
 import speed_sampling
 
 from hlocheck import generators, hlo, optimized
+from hlocheck.generators._sampling import sample
 from hlocheck.hlo._text.files import read_text
 
 _T = TypeVar("_T")
@@ -178,9 +179,11 @@ def measure_module(module: hlo.Module, text: str, xla: Path | None, folder: Path
 def growth(folder: Path) -> Iterator[Figure]:
     for family, (write, size) in _GROWTH.items():
         texts = write(size), write(10 * size)
-        small, large = zip(*([stage_seconds(text) for text in texts] for _ in range(5)), strict=True)
-        for stage in small[0]:
-            before, after = best(small, stage), best(large, stage)
+        # Ten small runs last as long as one large one, so other work on the machine disturbs both alike.
+        rounds = [([stage_seconds(texts[0]) for _ in range(10)], stage_seconds(texts[1])) for _ in range(3)]
+        for stage in rounds[0][1]:
+            before = min(statistics.mean(run[stage] for run in small) for small, _ in rounds)
+            after = min(large[stage] for _, large in rounds)
             detail = f"{before * 1e3:,.0f} ms, then {after * 1e3:,.0f} ms"
             yield Figure(f"{family}: {stage.replace('_', ' ')}", after / before, "x", detail, at_most=13)
         path = folder / "module.hlo"
@@ -191,7 +194,7 @@ def growth(folder: Path) -> Iterator[Figure]:
 
 
 def small_modules() -> Iterator[Figure]:
-    modules = [sample.module for batch in range(10) for sample in generators.sample(0, batch)]
+    modules = [drawn.module for batch in range(10) for drawn in sample(0, batch)]
     facts, request = optimized.Analysis().facts, hlo.Request()
     seconds = min(timed(lambda: all(facts(module, request) for module in modules))[0] for _ in range(10))
     detail = f"{statistics.mean(module.instruction_count for module in modules):.0f} instructions on average"

@@ -19,6 +19,7 @@ MANY_OPERANDS = 16
 """From this many on, a tuple's or call's operands are remembered, so that an edit relinks only the new ones."""
 
 _OPCODE = attrgetter("opcode")
+_INSTRUCTIONS = attrgetter("instructions")
 _MERGING = frozenset({"while", "conditional"})
 _MAY_MERGE = _MERGING | {"parameter"}
 _PASSING = frozenset({"add-dependency", "domain", "opt-barrier", "all-reduce-done"})
@@ -46,9 +47,7 @@ class FlowGraph:
         self.sources: dict[int, tuple[int, ...]] = {}
         self.merges: set[int] = set()
         self._linked_operands: dict[Instruction, list[Instruction]] = {}
-        instructions = [i for computation in module.computations for i in computation.instructions]
-        self._allocate(instructions)
-        self._link(instructions)
+        self._link(self._allocate(chain.from_iterable(map(_INSTRUCTIONS, module.computations))))
 
     @cached_property
     def readers(self) -> dict[int, set[int]]:
@@ -132,9 +131,10 @@ class FlowGraph:
                 arguments.append(caller.operands[parameter.number])
         return arguments
 
-    def _allocate(self, instructions: Sequence[Instruction]) -> None:
-        slots, owner, index = self.slots, self.owner, self.index
-        end = len(owner)
+    def _allocate(self, instructions: Iterable[Instruction]) -> list[Instruction]:
+        """Returns those to link, which spares a large module another pass through memory."""
+        slots, owner, index, opcodes = self.slots, self.owner, self.index, self.linked_opcodes
+        end, linked = len(owner), []
         for instruction in instructions:
             start = end
             if instruction.shape.elements:
@@ -146,11 +146,14 @@ class FlowGraph:
                 end += 1
                 owner.append(instruction)
             slots[instruction] = range(start, end)
+            if instruction.opcode in opcodes:
+                linked.append(instruction)
+        return linked
 
     def _link(self, instructions: Sequence[Instruction]) -> None:
-        all_sources, linked = self.sources, self.linked_opcodes
+        all_sources = self.sources
         for instruction in instructions:
-            if instruction.opcode in linked and (taken := self.sources_of(instruction)):
+            if taken := self.sources_of(instruction):
                 slot = self.slots[instruction].start
                 for sources in taken:
                     if sources is not None:
@@ -164,8 +167,7 @@ class FlowGraph:
     def update(self, change: Change) -> list[int]:
         """Follow an edit. Returns the slots that have new sources. Slots are never reused."""
         readers = self.readers
-        self._allocate(change.added)
-        self._link(change.added)
+        self._link(self._allocate(change.added))
         changed = [slot for added in change.added for slot in self.slots[added] if slot in self.sources]
         for slot in changed:
             for source in self.sources[slot]:

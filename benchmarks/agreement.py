@@ -7,14 +7,17 @@ python benchmarks/agreement.py FILE...
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 
 import click
 from agreement_model import CAUSES, Abort, predict
 
-from hlocheck import _xla, generators, hlo, optimized
+from hlocheck import _xla, hlo, optimized
 from hlocheck._adapters.errors import Crashed
+from hlocheck._campaign.cases import batches, cases
+from hlocheck._campaign.setup import Budget
+from hlocheck._properties.trial import has_tuple_select
 
 UNEXPLAINED = "unexplained"
 REQUESTS = (hlo.Request(), hlo.Request(ssa_form=False), hlo.Request(bitcast_defines_value=True))
@@ -68,9 +71,11 @@ def _comparable(facts: hlo.Facts) -> object:
 
 
 def _generated(seed: int) -> Iterator[tuple[str, hlo.Module]]:
-    for batch in count():
-        for number, sample in enumerate(generators.sample(seed, batch)):
-            yield f"seed-{seed}-{batch}-{number}", sample.module
+    """The modules that `hlocheck generate` writes."""
+    for numbers in batches(Budget(seed)):
+        for case in cases(seed, numbers):
+            if not has_tuple_select(case.module):
+                yield f"seed-{seed}-{case.number}", hlo.flatten(case.module)
 
 
 @click.command(help=__doc__)

@@ -6,9 +6,11 @@ XLA's pruning passed over.
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from unittest.mock import patch
 
 from hlocheck import hlo, reference
 from hlocheck.hlo import Index, Instruction, Position, Use, Value
+from hlocheck.reference import _sharing
 
 CAUSES = (
     "async-drops-tokens",
@@ -18,10 +20,12 @@ CAUSES = (
     "fusion-repeated-operand",
     "fusion-first-use-unread",
     "fusion-root-is-parameter",
+    "second-way-unchecked",
     "exclusive-branch-order",
     "async-interference-abort",
 )
 _ASYNC = ("async-start", "async-update", "async-done")
+_TAKES_ELEMENTWISE = _sharing._takes_elementwise
 
 
 class Abort(Exception):
@@ -92,7 +96,25 @@ class _Aliases(reference.Aliases):
     def can_share(self, use: Use, output_index: Index = ()) -> bool:
         if "fusion-repeated-operand" in self.dataflow.causes and use.instruction.opcode == "fusion":
             use = use._replace(operand_number=use.instruction.operands.index(use.position.instruction))
-        return super().can_share(use, output_index)
+        if "second-way-unchecked" not in self.dataflow.causes:
+            return super().can_share(use, output_index)
+        with patch.object(_sharing, "_takes_elementwise", _takes_elementwise_by_first_way):
+            return super().can_share(use, output_index)
+
+
+def _takes_elementwise_by_first_way(user: Instruction, slot: int) -> bool:
+    """XLA searches a fusion breadth first, and does not check an instruction that it has reached before."""
+    if user.opcode != "fusion":
+        return _TAKES_ELEMENTWISE(user, slot)
+    reached = [user.callees[0].parameters[slot]]
+    for operand in reached:
+        for fused in user.callees[0].instructions:
+            slots = [number for number, taken in enumerate(fused.operands) if taken is operand]
+            if slots and fused not in reached:
+                if not all(_takes_elementwise_by_first_way(fused, number) for number in slots):
+                    return False
+                reached.append(fused)
+    return True
 
 
 class _Ordering(reference.Ordering):

@@ -50,6 +50,10 @@ class Outgoing:
         return list(map(self._original, names))
 
 
+def is_kept_by_xla(name: str) -> bool:
+    return bool(_KEPT_BY_XLA.fullmatch(name))
+
+
 def _identity(name: str) -> tuple[str, int]:
     """XLA takes `x`, `x.0` and `x.00` for one name."""
     numbered = _NUMBERED.fullmatch(name)
@@ -63,7 +67,7 @@ def _to_rename(
     for thing in reversed(things):
         stem, number = identity = _identity(thing.name)
         is_canonical = thing.name in (stem, f"{stem}.{number}") and 0 <= number < 2**31
-        if identity in taken or not is_canonical or not _KEPT_BY_XLA.fullmatch(thing.name):
+        if identity in taken or not is_canonical or not is_kept_by_xla(thing.name):
             found.append(thing)
         taken.add(identity)
     return found
@@ -77,6 +81,6 @@ def _rename(things: Sequence[hlo.Instruction | hlo.Computation], fallback: str) 
         highest[stem] = max(number, highest.get(stem, 0))
     for thing in renamed:
         stem, _ = _identity(thing.name)
-        stem = stem if _KEPT_BY_XLA.fullmatch(stem) else fallback
+        stem = stem if is_kept_by_xla(stem) else fallback
         highest[stem] = highest.get(stem, 0) + 1
         thing.name = f"{stem}.{highest[stem]}"

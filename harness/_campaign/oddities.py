@@ -21,6 +21,9 @@ def oddities_of(module: hlo.Module) -> frozenset[str]:
         found.add("shared computation")
     if any(calls.runs_on_buffers(c) and _updates_beside_root(c) for c in module.computations):
         found.add("update that the root does not need")
+    fusions = [instruction for instruction in module.instructions() if instruction.opcode == "fusion"]
+    if any(_has_two_ways(f.callees[0]) for f in fusions if _is_no_loop(f) or calls.is_embedded(f.parent)):
+        found.add("two ways from a fused parameter")
     return frozenset(found)
 
 
@@ -65,6 +68,20 @@ def _of_fusion(fusion: Instruction) -> Iterator[str]:
         taken.update(_origin(fused.root, index) for index in fused.root.shape.array_indices)
     if any(Position(p, index) not in taken for p in fused.parameters for index in p.shape.array_indices):
         yield "fused parameter without a use"
+
+
+def _is_no_loop(fusion: Instruction) -> bool:
+    return fusion.attributes.get("kind") not in ("kLoop", "kInput")
+
+
+def _has_two_ways(fused: Computation) -> bool:
+    """Whether a parameter reaches two slots of something that may take only one of them elementwise."""
+    for user in fused.instructions:
+        if user.opcode in ("fusion", "dynamic-update-slice"):
+            behind = [_with_operands([operand]) for operand in user.operands]
+            if any(sum(parameter in found for found in behind) > 1 for parameter in fused.parameters):
+                return True
+    return False
 
 
 def _origin(instruction: Instruction, index: Index) -> Position:

@@ -6,7 +6,7 @@ from typing import Any
 
 from hlocheck import hlo
 from hlocheck._adapters.child import Child
-from hlocheck._adapters.outgoing import Outgoing
+from hlocheck._adapters.outgoing import Outgoing, is_kept_by_xla
 from hlocheck._adapters.process import require_xla_dialect
 from hlocheck._xla import build
 from hlocheck._xla.failures import raise_if_failed
@@ -40,9 +40,15 @@ class XlaAnalysis:
 
     def insert_copies(self, module: hlo.Module) -> hlo.Module:
         """XLA's CopyInsertion, as it runs before scheduling. The result has no schedule."""
-        if not hlo.CallGraph(module).is_flat:
-            module = hlo.flatten(module)
-        return hlo.parse(self._ask(module, Outgoing(module), "copies", "copy insertion")["hlo"])
+        sent = hlo.flatten(module)
+        if not is_kept_by_xla(
+            module.name
+        ):  # It would print a name such as `s32` in a way that it cannot read.
+            sent = sent.clone()
+            sent.name = "module"
+        copied = hlo.parse(self._ask(sent, Outgoing(sent), "copies", "copy insertion")["hlo"])
+        copied.name = module.name
+        return copied
 
     def close(self) -> None:
         """End the process now instead of at exit. A later request starts it again."""

@@ -68,6 +68,12 @@ def test_copy_insertion_is_xlas_own(xla):
     assert hlo.to_text(module) == before
 
 
+def test_a_module_named_like_a_type_gets_its_copies(xla):
+    module = hlo.parse("HloModule %s32\n ENTRY main { ROOT p = f32[4] parameter(0) }")
+    copied = xla.insert_copies(module)
+    assert (copied.name, copied.entry.root.opcode) == ("s32", "copy")
+
+
 @pytest.mark.parametrize(
     ("name", "error", "headline"),
     [

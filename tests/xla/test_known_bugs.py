@@ -1,0 +1,132 @@
+"""The bug list, the list of differences and the shipped baseline, against real XLA."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+from support import MODULES, REPOSITORY, run
+
+import hlocheck
+from hlocheck import _xla, hlo
+from hlocheck._campaign import causes
+from hlocheck._campaign.baseline import read_baseline
+from hlocheck._campaign.findings import Finding
+
+BASELINE = {saved.path.stem: saved for saved in read_baseline("xla-2.21")}
+PATCHES = REPOSITORY / "examples" / "xla_patch"
+
+
+def rows_of(page):
+    """The modules that a page's tables list, each with the second cell of its row."""
+    text = (REPOSITORY / "docs" / page).read_text(encoding="utf-8")
+    return dict(
+        re.findall(r"(?m)^\| \[[^]]*\]\(\.\./harness/_xla/baseline/([\w-]+)\.hlo\) \| ([^|]*) \|", text)
+    )
+
+
+BUGS, DIFFERENCES = rows_of("xla-bugs.md"), rows_of("differences.md")
+
+
+@pytest.fixture(scope="module")
+def xla():
+    return _xla.analysis()
+
+
+def finding_on(module, analysis, against=None):
+    failures = hlocheck.check(module, analysis, against=against).failures
+    return Finding.of(module, failures, "", is_shrunk=True) if failures else None
+
+
+def fuzz(tmp_path, *options):
+    result = run("fuzz", "--analysis", "xla", "--seed", 1, "-j", 1, "--out", tmp_path, "--json", *options)
+    return result.returncode, json.loads(result.stdout)
+
+
+def test_the_docs_list_the_whole_baseline():
+    assert BUGS.keys() | DIFFERENCES.keys() == BASELINE.keys()
+
+
+@pytest.mark.parametrize("name", BASELINE)
+def test_ours_are_right_where_xla_is_not(name):
+    outcome = hlocheck.check(BASELINE[name].module(), "optimized")
+    assert (outcome.failures, outcome.undecided) == ([], {})
+
+
+@pytest.mark.xla
+@pytest.mark.parametrize("name", BUGS)
+def test_xla_fails_as_the_bug_list_says(xla, name):
+    finding = finding_on(BASELINE[name].module(), xla)
+    assert BUGS[name] == f"{finding.kind} `{finding.property}`"
+    assert BASELINE[name].failed_property == finding.property
+
+
+@pytest.mark.xla
+def test_each_difference_has_the_cause_that_it_is_listed_under():
+    names = [name for name in DIFFERENCES if BASELINE[name].failed_property != "copies"]
+    command = [sys.executable, REPOSITORY / "benchmarks" / "agreement.py", *(BASELINE[n].path for n in names)]
+    lines = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+    assert lines[: len(names)] == [f"{name}.hlo: {name}" for name in names]
+    counted = {line.split(maxsplit=1)[1] for line in lines[len(names) :]}
+    assert counted - {"modules", "agree", "rejected by XLA", "unexplained"} == set(names)
+
+
+@pytest.mark.xla
+def test_the_baseline_explains_other_modules_with_the_same_bugs(xla):
+    known = [finding_on(saved.module(), xla, "reference") for saved in BASELINE.values()]
+    cases = sorted((MODULES / "cases").glob("bug_*.hlo"))
+    assert len(cases) == 10
+    for path in cases:
+        finding = finding_on(hlo.load(path), xla)
+        assert any(causes.explains(entry, finding) for entry in known), path.name
+
+
+@pytest.mark.xla
+@pytest.mark.parametrize(
+    "path", sorted((MODULES / "cases").glob("contract_*.hlo")), ids=lambda path: path.stem
+)
+def test_a_module_outside_the_contract_is_no_bug(xla, path):
+    assert hlocheck.check(hlo.load(path), xla, against=None).failures == []
+
+
+@pytest.mark.xla
+def test_a_campaign_finds_a_small_unsound_answer_and_only_listed_bugs(xla, tmp_path):
+    code, summary = fuzz(tmp_path, "--against", "none", "--examples", 600)
+    assert code == 1 and len(summary["findings"]) <= 15
+    assert any(f["kind"] == "unsound" and f["instructions"] <= 12 for f in summary["findings"])
+    known = [finding_on(BASELINE[name].module(), xla) for name in BUGS]
+    for listed in summary["findings"]:
+        finding = finding_on(hlo.load(listed["file"]), xla)
+        assert any(causes.explains(entry, finding) for entry in known), listed
+
+
+@pytest.mark.xla
+@pytest.mark.parametrize("against", ["none", "reference"])
+def test_with_the_baseline_nothing_is_new_and_nothing_is_fixed(tmp_path, against):
+    code, summary = fuzz(tmp_path, "--against", against, "--baseline", "xla-2.21", "--examples", 300)
+    assert (code, summary["findings"], summary["fixed"]) == (0, [], [])
+    assert sum(known["sightings"] for known in summary["known"]) > 10
+
+
+@pytest.mark.xla
+@pytest.mark.parametrize("patch", ["careless_schedule", "forgetful_fusion"])
+def test_the_baseline_does_not_hide_a_new_bug(xla, tmp_path, patch):
+    options = "--against", "none", "--baseline", "xla-2.21", "--xla-source", PATCHES / f"{patch}.cc"
+    code, summary = fuzz(tmp_path, *options, "--examples", 2000, "--fail-fast")
+    assert (code, summary["findings"][0]["kind"]) == (1, "unsound")
+    assert finding_on(hlo.load(summary["findings"][0]["file"]), xla) is None
+
+
+@pytest.mark.xla
+def test_a_run_says_which_known_bug_a_patch_fixes(tmp_path):
+    options = (
+        "--against",
+        "none",
+        "--baseline",
+        "xla-2.21",
+        "--xla-source",
+        PATCHES / "fix_repeated_operand.cc",
+    )
+    code, summary = fuzz(tmp_path, *options, "--examples", 20)
+    assert (code, summary["fixed"]) == (0, [str(BASELINE["fusion-repeated-operand"].path)])

@@ -92,6 +92,10 @@ def whole_process(path: Path, module: hlo.Module, xla: Path | None) -> Iterator[
         yield Figure(
             "XLA's time / ours", theirs.seconds / ours.seconds, "x", f"XLA {theirs.seconds:.2f} s", needed
         )
+        value_count = len(theirs.answer["interference"]["dependency"]["partners"])
+        yield Figure(
+            "XLA's time / its queries", theirs.seconds / max(1, math.comb(value_count, 2)) * 1e6, "us"
+        )
         our_count, their_count = (run.answer["interference"]["dependency"]["count"] for run in (ours, theirs))
         detail = f"XLA counts {their_count:,}"
         yield Figure(
@@ -138,6 +142,9 @@ def one_query(module: hlo.Module) -> Iterator[Figure]:
         10 if module.instruction_count >= _LARGE else -math.inf,
     )
     yield Figure("all pairs / a first query", all_pairs / statistics.mean(seconds), "x", detail, needed)
+    ordering, pairs = optimized.Ordering(aliases), [rng.choices(values, k=2) for _ in range(200)]
+    again = min(timed(lambda: [ordering.may_interfere(*pair) for pair in pairs])[0] for _ in range(3))
+    yield Figure("a query, once the order is known", again / len(pairs) * 1e6, "us")
 
 
 def updates(original: hlo.Module) -> Iterator[Figure]:
@@ -193,12 +200,20 @@ def growth(folder: Path) -> Iterator[Figure]:
         yield Figure(f"{family}: whole process with all pairs", run.megabytes, "MB", detail, at_most=4096)
 
 
-def small_modules() -> Iterator[Figure]:
+def small_modules(xla: Path | None, folder: Path) -> Iterator[Figure]:
     modules = [drawn.module for batch in range(10) for drawn in sample(0, batch)]
     facts, request = optimized.Analysis().facts, hlo.Request()
     seconds = min(timed(lambda: all(facts(module, request) for module in modules))[0] for _ in range(10))
     detail = f"{statistics.mean(module.instruction_count for module in modules):.0f} instructions on average"
     yield Figure("all facts, both orderings", seconds / len(modules) * 1e6, "us", detail)
+    if xla:
+        paths = [folder / f"{number}.hlo" for number in range(len(modules))]
+        for path, module in zip(paths, modules, strict=True):
+            path.write_text(hlo.to_text(module), encoding="utf-8")
+        answers = speed_processes.run(xla, "--time", *_ALL_PAIRS, "--ordering", "sequential", *paths).answers
+        laps = [answer["seconds"] for answer in answers if "seconds" in answer]  # XLA crashes on a few.
+        theirs = statistics.mean(sum(lap.values()) - lap["parse"] for lap in laps)
+        yield Figure("XLA's analyses, each in a new process", theirs * 1e6, "us")
 
 
 def report(title: str, figures: Iterator[Figure]) -> bool:
@@ -237,7 +252,7 @@ def main(files: tuple[str, ...], with_xla: bool, with_growth: bool) -> None:
             raise SystemExit(2) from None
         if with_growth:
             verdicts.append(report("Ten times the size", growth(Path(scratch))))
-    verdicts.append(report("Generated modules", small_modules()))
+        verdicts.append(report("Generated modules", small_modules(xla, Path(scratch))))
     if not with_xla:
         click.echo("The targets that are ratios to XLA were not measured: add --xla.")
     raise SystemExit(0 if all(verdicts) else 1)

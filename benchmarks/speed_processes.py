@@ -20,11 +20,15 @@ HLOCHECK = [sys.executable, "-P", "-m", "hlocheck"]
 class Run(NamedTuple):
     seconds: float
     megabytes: float
-    answer: dict[str, Any]
+    answers: list[dict[str, Any]]
+
+    @property
+    def answer(self) -> dict[str, Any]:
+        return self.answers[0]
 
 
 def run(*command: object) -> Run:
-    """CPU time and peak memory of a command that prints JSON, its children included."""
+    """CPU time and peak memory of a command that prints lines of JSON, its children included."""
     # A child's peak starts at its parent's size, so a small process starts the command and reports on it.
     with tempfile.TemporaryFile() as output:
         measuring = [sys.executable, "-IS", "-c", _MEASURE, *map(str, command)]
@@ -33,7 +37,7 @@ def run(*command: object) -> Run:
             raise click.ClickException(f"{command[0]} failed:\n{finished.stderr}")
         seconds, kilobytes = map(float, finished.stderr.split()[-2:])
         output.seek(0)
-        return Run(seconds, kilobytes / 1024, json.load(output))
+        return Run(seconds, kilobytes / 1024, list(map(json.loads, output)))
 
 
 _MEASURE = """

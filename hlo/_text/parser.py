@@ -18,6 +18,7 @@ HOW_TO_GET_TEXT = (
     "so does XLA_FLAGS='--xla_dump_to=DIR --xla_dump_hlo_as_text'"
 )
 _OTHER_FORMATS = {
+    r"\x1b\[": "this text has a terminal's colour codes in it; save it without them",
     r"[\x00-\x08\x0e-\x1a]": "this is not HLO text; it looks like a binary file, such as a serialized proto",
     r'(?m)^[ \t]*(?:func\.func|module(?: @| attributes| \{\s+func)|#loc|%\w+ = "?stablehlo\.)': (
         "this is StableHLO (MLIR), not HLO text"
@@ -36,7 +37,7 @@ _TABLE_ROW = re.compile(r'[0-9]+(?=\s*["{])')
 @without_collection
 def parse(text: str, path: str = "<text>") -> Module:
     """Raises `SourceError`, whose message starts with `path`, if the text is not a valid module."""
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     try:
         return _ModuleReader(Scanner(text, path)).read()
     except SourceError as error:

@@ -56,6 +56,7 @@ def test_a_message_has_the_place_the_line_and_the_way_out():
         ("  i = ", "  ROOT i = ", "10:8", "already has a ROOT"),
         ("body {", "cond {", "6:1", "already has a computation named cond"),
         ("ENTRY main", "HloModule n\nENTRY main", "12:1", "a second module"),
+        ("body {", "\x1b[1mbody {", "6:1", "colour codes"),
         ("body {", "/* body {", "6:1", "never closed"),
     ],
 )

@@ -26,6 +26,7 @@ def facts_of(module):
     "text",
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        ("// a comment\n" + CLEAN).replace("\n", "\r"),
         CLEAN.removeprefix("HloModule module"),
         CLEAN.replace("ENTRY ", "").replace("ROOT ", ""),
         CLEAN.replace(" p =", " %p =").replace("(p, n)", "(%p, n)").replace("main", "%main"),

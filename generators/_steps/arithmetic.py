@@ -22,7 +22,7 @@ _ATTRIBUTES = {
 def any_arithmetic(scope: Scope) -> Instruction:
     """A few in a row, since there are so many."""
     first = value = scope.array()
-    for opcode in scope.rng.sample(_OPCODES, scope.rng.randint(1, 4)):
+    for opcode in scope.rng.sample(_OPCODES, scope.rng.randint(2, 4)):
         domain = "s32" if opcode in _FOR_INTEGERS else "f32"
         operands = [_converted(scope, value, domain)]
         if opcode in BINARY:

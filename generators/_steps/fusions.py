@@ -151,14 +151,14 @@ def chain_fusion(scope: Scope, level: int = 0) -> Instruction:
     inner = fused.inner
     last = fused.capture(scope.array())
     for _ in range(inner.rng.randint(1, 3)):
+        last = inner.element(last, 0) if last.shape.is_tuple else last
         inner.forget_all_but(last)
         if level < _MAX_NESTING and inner.chance(0.25):
             last = chain_fusion(inner, level + 1)
-            last = inner.element(last, 0) if last.shape.is_tuple else last
         else:
-            inner.rng.choice((*_SELDOM_FUSED, arithmetic.any_arithmetic))(inner)
+            inner.rng.choice((*_SELDOM_FUSED, *[arithmetic.any_arithmetic] * 3))(inner)
             last = inner.computation.instructions[-1]
-    root = inner.tuple([last]) if inner.chance(0.2) else last
+    root = inner.tuple([last]) if inner.chance(0.4 if level else 0.15) else last
     return fused.close(root, scope.rng.choice(("kLoop", "kLoop", "kInput", "kCustom")))
 
 

@@ -1,7 +1,7 @@
 """Steering towards what a campaign has not yet seen, with no state for its workers to share.
 
-A module's number is its place on a tour, whose order the seed gives. The tour visits every pair of switches and
-every nesting of blocks before it repeats one, and on each lap puts another step inside each nesting.
+A module's number is its place on a tour, whose order the seed gives. A lap visits every pair of switches once, or
+every nesting of blocks, those with loops several times. Each lap puts another step inside each nesting.
 """
 
 from collections.abc import Sequence

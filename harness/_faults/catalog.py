@@ -6,7 +6,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from hlocheck._faults import aliasing, eager_phis, elision, flow, ordering, pruning
-from hlocheck._faults.variants import WithOwnCopyInsertion, with_rules
+from hlocheck._faults.variants import WithoutUpdates, WithOwnCopyInsertion, with_rules
 from hlocheck.hlo import Analysis, HloError
 
 Effect = Literal["unsound", "imprecise", "crash", "non-termination"]
@@ -31,6 +31,10 @@ def _analysis(*subclasses: type) -> Callable[[], Analysis]:
     return partial(with_rules, *subclasses)
 
 
+def _afresh(*subclasses: type) -> Callable[[], Analysis]:
+    return partial(WithoutUpdates, *subclasses)
+
+
 def _planning(*subclasses: type) -> Callable[[], Analysis]:
     return partial(WithOwnCopyInsertion, *subclasses)
 
@@ -38,8 +42,8 @@ def _planning(*subclasses: type) -> Callable[[], Analysis]:
 # fmt: off
 FAULTS = (
     Fault("pass-through-is-a-use", "454fbcd798", "imprecise", 4, _analysis(flow.PassThroughIsAUse)),
-    Fault("foreign-phi-reused", "0b204d37bc", "unsound", 12, _analysis(eager_phis.ForeignPhiReused)),
-    Fault("phi-cycle-never-settles", "a4e708dd31", "non-termination", 18, _analysis(eager_phis.PhiCycleNeverSettles)),
+    Fault("foreign-phi-reused", "0b204d37bc", "unsound", 12, _afresh(eager_phis.ForeignPhiReused)),
+    Fault("phi-cycle-never-settles", "a4e708dd31", "non-termination", 18, _afresh(eager_phis.PhiCycleNeverSettles)),
     Fault("custom-call-alias-forwards", "1f2ac6fbaf", "unsound", 3, _analysis(flow.CustomCallAliasForwards)),
     Fault("phi-kept-in-multi-value-set", "493b1e5cc2", "crash", 11, _analysis(pruning.PhiKeptInMultiValueSet)),
     Fault("async-drops-tokens", "057ed424d1", "crash", 5, _analysis(flow.AsyncDropsTokens)),
@@ -70,7 +74,7 @@ FAULTS = (
           _planning(elision.JudgesScatterCopiesAlone)),
     Fault("conditional-outputs-share-a-buffer", "18ee6857be", "unsound", 13, _planning(elision.JudgesBranchAlone)),
 
-    Fault("phi-deleted-while-referenced", "0b204d37bc", "crash", 14, _analysis(eager_phis.PhiDeletedWhileReferenced)),
+    Fault("phi-deleted-while-referenced", "0b204d37bc", "crash", 14, _afresh(eager_phis.PhiDeletedWhileReferenced)),
     Fault("reachability-keyed-by-address", "a45b437e19", "unsound", 5, _analysis(ordering.ReachabilityKeyedByAddress)),
     Fault("single-elision-pass", "41f1d1fce5", "imprecise", 9, _planning(elision.OnePass, elision.OneRound)),
     Fault("phi-replaced-by-dead-phi", "7766b7ff56", "crash", 20, _analysis(pruning.PhiReplacedByDeadPhi)),

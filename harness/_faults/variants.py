@@ -3,7 +3,7 @@
 from typing import Any
 
 from hlocheck import optimized
-from hlocheck.hlo import Analysis, Module
+from hlocheck.hlo import Analysis, Facts, Module, Request
 from hlocheck.planning._insertion import CopyInsertion
 
 
@@ -19,6 +19,16 @@ def _replacing(owner: type, subclasses: tuple[type, ...]) -> Any:
     parts = {name: getattr(chosen, name) for name in dir(chosen) if name.endswith("_type")}
     replaced = {name: _replacing(part, subclasses) for name, part in parts.items()}
     return chosen if replaced == parts else type(chosen.__name__, (chosen,), replaced)
+
+
+class WithoutUpdates:
+    """For a fault in a step that an update does not take, so that the two would differ for no reason of XLA's."""
+
+    def __init__(self, *subclasses: type) -> None:
+        self._analysis = with_rules(*subclasses)
+
+    def facts(self, module: Module, request: Request) -> Facts:
+        return self._analysis.facts(module, request)
 
 
 class WithOwnCopyInsertion(optimized.Analysis):

@@ -11,9 +11,10 @@ from hlocheck._dumps._assignments import adopt_sequence, mismatch, parse_assignm
 from hlocheck._dumps._folders import Dump, PassDump
 from hlocheck.hlo._text.files import read_text
 from hlocheck.oracles import Verdict
-from hlocheck.oracles._compiled import beyond_repair, judge
+from hlocheck.oracles._compiled import Hazard, beyond_repair, judge
 
 Loader = Callable[[Path], hlo.Module]
+_WITHIN = ("in-place", "element-order", "outputs-overlap")
 
 
 class Checked(NamedTuple):
@@ -39,7 +40,7 @@ def check(dump: Dump, load: Loader) -> Checked:
     verdict = _verdict(dump, module)
     if verdict.status != "unsafe":
         return Checked(module, verdict)
-    if beyond_repair(module).status == "unsafe":
+    if _kind(verdict) in _WITHIN and beyond_repair(module).status == "unsafe":
         if culprit := _first_unsafe(dump.passes, beyond_repair):
             return Checked(module, verdict, f"No copy can repair this. {_since(culprit, dump)}", culprit)
         return Checked(module, verdict, "No copy can repair this.")
@@ -67,13 +68,15 @@ def _verdict(dump: Dump, module: hlo.Module) -> Verdict:
     if sign := mismatch(listing, module):
         return Verdict("unknown", reason=f"{dump.assignment.name} is not this module's: {sign}")
     verdict = judge(module, listing.assignment)
-    if module.is_scheduled or verdict.witness is None or verdict.witness.reader is None:
-        return verdict
-    if verdict.witness.intruder and verdict.witness.intruder.instruction is verdict.witness.reader:
+    if module.is_scheduled or _kind(verdict) != "clobber":
         return verdict
     reason = "the dump does not give the order that its buffer assignment was made for"
     in_buffers = judge(module)
     return in_buffers if in_buffers.status == "unsafe" else Verdict("unknown", reason=reason)
+
+
+def _kind(verdict: Verdict) -> str | None:
+    return verdict.witness.kind if isinstance(verdict.witness, Hazard) else None
 
 
 def _with_copies(passes: Sequence[PassDump]) -> Sequence[PassDump]:

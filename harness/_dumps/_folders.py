@@ -17,7 +17,7 @@ from hlocheck.hlo import HloError
 _TEXT = r"\.(?:txt|hlo)(?:\.gz)?"
 _NUMBER = re.compile(r"(?:^|\.)module_(\d+)\.")
 _COMPILED = re.compile(rf"(?P<stem>.*after_optimizations(?:_after_buffer_assignment)?){_TEXT}")
-_PASS = re.compile(rf"(?P<module>.*)\.(?P<step>\d{{4,9}})\..*?\.after_(?P<after>.+)\.before_.+{_TEXT}")
+_PASS = re.compile(rf"(?P<module>.*)\.(?P<step>\d{{4,9}})\.(?:.*?\.)??after_(?P<after>.+)\.before_.+{_TEXT}")
 _LOOSE = (".hlo", ".hlo.gz")
 
 

@@ -19,9 +19,10 @@ class NewerSemantics(Semantics):
 
 
 def newly_in_place(module: Module) -> list[Position]:
-    """The outputs that only newer versions update in place. None if the metadata has an older one's spelling."""
+    """The outputs that only newer versions update in place. None unless the metadata is in their spelling."""
     fusions = [i for i in module.instructions() if i.opcode == "fusion"]
-    if any("source_file=" in fusion.attributes.get("metadata", "") for fusion in fusions):
+    metadata = "".join(fusion.attributes.get("metadata", "") for fusion in fusions)
+    if "stack_frame_id=" not in metadata or "source_file=" in metadata:
         return []
     return [
         Position(fusion, output)

@@ -8,7 +8,8 @@ from collections.abc import Callable, Hashable
 from hlocheck.oracles._elements._errors import Undecided
 from hlocheck.oracles._elements._terms import Int, Point, Table, Term
 
-_GUESSES = 10
+# How far from 0 each guess goes. Small numbers first: they make the witness easy to read.
+_REACHES = (0, 1, 4, 7, 12, 17, 24, 31, 40, 49, *(4**power for power in range(3, 16) for _ in range(3)))
 # Z3's own count of work gives the same verdict on every machine. The clock is only a backstop.
 _SOLVER_WORK = 20_000_000
 _SOLVER_MILLISECONDS = 60_000
@@ -54,9 +55,9 @@ def satisfy(table: Table, goal: Int) -> Assignment | None:
     if goal == 0:
         return None
     rng = random.Random(0)
-    for attempt in range(_GUESSES):
-        # Small numbers first: they make the witness easy to read.
-        def pick(term: Term, reach: int = attempt * attempt // 2 + attempt) -> int:
+    for reach in _REACHES:
+
+        def pick(term: Term, reach: int = reach) -> int:
             low = max(term.low, 0)
             return rng.randint(low, min(term.high, low + reach))
 

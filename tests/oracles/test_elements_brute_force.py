@@ -14,6 +14,7 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 from hlocheck import hlo
+from hlocheck.oracles._alignment import aligned_reads
 from hlocheck.oracles._elements import Overlap, overlap_hazard
 
 WIDTHS = {"s16": 2, "s32": 4}
@@ -66,6 +67,7 @@ class Fusion:
 
     def __init__(self, pick):
         self.pick, self.lines, self.arrays, self.starts = pick, [], [], {}
+        self.scatters = set()
         sizes = pick([(6,), (2, 3), (4,), (3, 3), (4, 1), (2, 2, 2), (4, 3)])
         order = self.any_order(sizes)
         self.parameters = [self.parameter(slot, sizes, order) for slot in range(2)]
@@ -86,7 +88,7 @@ class Fusion:
     ).split()
 
     def any_array(self):
-        return self.pick(self.arrays[::-1])
+        return self.pick([array for array in self.arrays[::-1] if array.name not in self.scatters])
 
     def any_order(self, sizes):
         return self.pick(list(itertools.permutations(range(len(sizes))))[::-1])
@@ -131,7 +133,9 @@ class Fusion:
 
     def parameter(self, slot, sizes, order):
         labels = cells((math.prod(sizes),), lambda p: Cell(frozenset({(slot, p[0])}), (slot, p[0])))
-        return self.emit(f"parameter({slot})", sizes, lambda v: from_storage_order(labels, sizes, order), order)
+        return self.emit(
+            f"parameter({slot})", sizes, lambda v: from_storage_order(labels, sizes, order), order
+        )
 
     def negate(self, a):
         return self.emit(f"negate({a.name})", a.dimensions, lambda v: each(mixed, v[a.name]), a.order)
@@ -145,7 +149,9 @@ class Fusion:
 
     def add(self, a):
         b = self.fit(self.any_array(), a.dimensions)
-        return self.emit(f"add({a.name}, {b.name})", a.dimensions, lambda v: each(mixed, v[a.name], v[b.name]))
+        return self.emit(
+            f"add({a.name}, {b.name})", a.dimensions, lambda v: each(mixed, v[a.name], v[b.name])
+        )
 
     def select(self, a):
         b, limit, sizes = self.fit(self.any_array(), a.dimensions), self.start(), list(a.dimensions)
@@ -166,12 +172,19 @@ class Fusion:
                 for first, size in zip(firsts, a.dimensions, strict=True)
             ]
         text = braces(f"[{r.start}:{r.stop}:{r.step}]" for r in ranges)
-        return self.emit(f"slice({a.name}), slice={text}", [*map(len, ranges)], lambda v: v[a.name][np.ix_(*ranges)])
+        return self.emit(
+            f"slice({a.name}), slice={text}", [*map(len, ranges)], lambda v: v[a.name][np.ix_(*ranges)]
+        )
 
     def dynamic_slice(self, a):
-        sizes, starts = [self.pick(range(1, n + 1)) for n in a.dimensions], [self.start() for _ in a.dimensions]
+        sizes, starts = (
+            [self.pick(range(1, n + 1)) for n in a.dimensions],
+            [self.start() for _ in a.dimensions],
+        )
         text = f"dynamic-slice({a.name}, {', '.join(starts)}), dynamic_slice_sizes={braces(sizes)}"
-        return self.emit(text, sizes, lambda v: v[a.name][window([v[s] for s in starts], sizes, a.dimensions)])
+        return self.emit(
+            text, sizes, lambda v: v[a.name][window([v[s] for s in starts], sizes, a.dimensions)]
+        )
 
     def update(self, new, base=None):
         base = base or self.any_array()
@@ -188,7 +201,9 @@ class Fusion:
 
     def reverse(self, a):
         axis = self.pick(range(len(a.dimensions)))
-        return self.emit(f"reverse({a.name}), dimensions={{{axis}}}", a.dimensions, lambda v: np.flip(v[a.name], axis))
+        return self.emit(
+            f"reverse({a.name}), dimensions={{{axis}}}", a.dimensions, lambda v: np.flip(v[a.name], axis)
+        )
 
     def transpose(self, a):
         axes = self.any_order(a.dimensions)
@@ -218,7 +233,11 @@ class Fusion:
 
     def pad(self, a, padding=None):
         size = a.dimensions[0]
-        low, high, gap = padding or (self.pick([0, 1, 2, -1][: size + 2]), self.pick([0, 1]), self.pick([0, 1]))
+        low, high, gap = padding or (
+            self.pick([0, 1, 2, -1][: size + 2]),
+            self.pick([0, 1]),
+            self.pick([0, 1]),
+        )
         spread = (size - 1) * (gap + 1) + 1
 
         def evaluate(v):
@@ -267,7 +286,8 @@ class Fusion:
             "to_apply=sum"
         )
         # At the root a scatter has steps of its own, which the examples in test_elements.py cover.
-        return self.negate(self.emit(text, base.dimensions, evaluate))
+        self.scatters.add((scattered := self.emit(text, base.dimensions, evaluate)).name)
+        return self.negate(scattered)
 
     def reduce(self, a):
         if len(a.dimensions) == 1:
@@ -286,7 +306,9 @@ class Fusion:
             padded = [mixed()] * low + [*v[a.name], mixed()]
             return cells((count,), lambda p: mixed(*padded[p[0] * stride :][:size]))
 
-        text = f"reduce-window({a.name}, zero), window={{size={size} stride={stride} pad={low}_1}}, to_apply=sum"
+        text = (
+            f"reduce-window({a.name}, zero), window={{size={size} stride={stride} pad={low}_1}}, to_apply=sum"
+        )
         return self.emit(text, (count,), evaluate)
 
     def dot(self, a):
@@ -380,7 +402,9 @@ def each(function, *arrays):
 
 
 def window(starts, sizes, bounds):
-    firsts = [max(0, min(start, bound - size)) for start, size, bound in zip(starts, sizes, bounds, strict=True)]
+    firsts = [
+        max(0, min(start, bound - size)) for start, size, bound in zip(starts, sizes, bounds, strict=True)
+    ]
     return tuple(slice(first, first + size) for first, size in zip(firsts, sizes, strict=True))
 
 
@@ -392,7 +416,9 @@ def fusions(draw):
 def judge(fusion):
     """Assert that the verdict and what it says about order are those of the enumeration, and return them."""
     module = hlo.parse(repr(fusion))
-    verdict = overlap_hazard(module.entry.root, [Overlap((0,), slot, (), fusion.offset) for slot in fusion.slots])
+    verdict = overlap_hazard(
+        module.entry.root, [Overlap((0,), slot, (), fusion.offset) for slot in fusion.slots]
+    )
     expected = "safe"
     for writer, reader in fusion.collisions():
         expected = "wrong even in ascending order" if writer < reader else "right only in ascending order"
@@ -400,6 +426,9 @@ def judge(fusion):
             break
     assert verdict.status == ("safe" if expected == "safe" else "unsafe"), verdict
     assert expected == "safe" or expected in verdict.text
+    aligned = aligned_reads(module.entry.root)
+    if not fusion.offset and all(((slot, ()), (0,)) in aligned for slot in fusion.slots):
+        assert expected == "safe", "the table of aligned reads is wrong"
     return expected
 
 

@@ -1,0 +1,47 @@
+"""`hlocheck confirm`, on jaxlib's CPU client."""
+
+import pytest
+from support import MODULES, REPOSITORY
+
+CAUSES = sorted((REPOSITORY / "docs" / "wrong-numbers").glob("*.hlo"))
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize(
+    "path", [MODULES / "cases" / "bug_fusion_repeated_operand.hlo", *CAUSES], ids=lambda p: p.stem
+)
+def test_known_causes_give_wrong_numbers(cli, path):
+    result = cli("confirm", "--json", path)
+    assert result.exit_code == 1 and result.lines[0]["differs"]
+    difference = result.lines[0]["trials"][-1]["difference"]
+    assert difference["wrong"] and difference["expected"] != difference["found"]
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize(("label", "differs"), [("safe", False), ("unsafe", True)])
+def test_as_written_no_copy_is_added(cli, label, differs):
+    path = MODULES / "hazards" / f"bitcast_in_place_{label}.hlo"
+    assert cli("confirm", "--as-written", path).exit_code == differs
+
+
+@pytest.mark.jax
+def test_copy_insertion_repairs_a_missing_copy(cli):
+    result = cli("confirm", MODULES / "hazards" / "donated_update_then_read_unsafe.hlo")
+    assert result.exit_code == 0 and "This does not clear the module" in result.stdout
+
+
+@pytest.mark.jax
+def test_rounding_is_no_difference(cli):
+    assert cli("confirm", MODULES / "jax" / "cond_in_scan-unopt.hlo").exit_code == 0
+
+
+@pytest.mark.jax
+def test_a_module_that_cannot_run_says_why(cli):
+    result = cli("confirm", MODULES / "hazards" / "combined_permute_safe.hlo")
+    assert result.exit_code == 2 and "talks to another device" in result.stderr
+
+
+def test_a_missing_extra_gets_the_command_that_fixes_it(cli, monkeypatch):
+    monkeypatch.setattr("hlocheck._confirm._supervisor.util.find_spec", lambda name: None)
+    result = cli("confirm", CAUSES[0])
+    assert result.exit_code == 2 and "pip install 'hlocheck[jax]'" in result.stderr

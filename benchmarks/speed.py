@@ -1,6 +1,6 @@
-"""Times the optimized analysis on each FILE, or on a synthetic module. Exits 1 if a target is missed.
+"""Times the optimized analysis on each FILE or a synthetic module, then the oracle and fuzzing.
 
-All times are CPU times. Ours are the best of several runs.
+Exits 1 if a target is missed. All times are CPU times. Ours are the best of several runs.
 """
 
 import gc
@@ -8,22 +8,20 @@ import math
 import os
 import statistics
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from random import Random
-from typing import NamedTuple, TypeVar
 
 import click
 import speed_modules
 import speed_processes
 import speed_sampling
+from speed_figures import Figure, report, timed
 
 from hlocheck import generators, hlo, optimized
 from hlocheck.generators._sampling import sample
 from hlocheck.hlo._text.files import read_text
 
-_T = TypeVar("_T")
 _RACE_TARGETS = {20_000: 75, 9_000: 20, 3_900: 4}
 """How many times as fast as XLA a whole process must be, from so many instructions on."""
 _LARGE = 20_000
@@ -36,34 +34,6 @@ _GROWTH = {
 _EDITS = 200
 _SAMPLED_PAIRS = 2_000
 _ALL_PAIRS = ("--ordering", "dependency")
-
-
-class Figure(NamedTuple):
-    what: str
-    value: float
-    unit: str
-    detail: str = ""
-    at_least: float = -math.inf
-    at_most: float = math.inf
-
-    @property
-    def holds(self) -> bool:
-        return self.at_least <= self.value <= self.at_most
-
-    def __str__(self) -> str:
-        bounds = {"at least": self.at_least, "at most": self.at_most}
-        target = "".join(f"{words} {bound:g}" for words, bound in bounds.items() if math.isfinite(bound))
-        verdict = target and f"{'ok' if self.holds else 'MISSED'}: {target}"
-        number = f"{self.value:,.{2 if 0 < self.value < 10 else 0}f}"
-        return f"  {self.what:<46}{number:>8} {self.unit:<3} {verdict:<21}{self.detail}".rstrip()
-
-
-def timed(work: Callable[[], _T]) -> tuple[float, _T]:
-    """Includes the collector's first walk over what the work made, which the work only puts off."""
-    start = time.process_time()
-    result = work()
-    gc.collect(0)
-    return time.process_time() - start, result
 
 
 def stage_seconds(text: str) -> dict[str, float]:
@@ -214,15 +184,6 @@ def small_modules(xla: Path | None, folder: Path) -> Iterator[Figure]:
         laps = [answer["seconds"] for answer in answers if "seconds" in answer]  # XLA crashes on a few.
         theirs = statistics.mean(sum(lap.values()) - lap["parse"] for lap in laps)
         yield Figure("XLA's analyses, each in a new process", theirs * 1e6, "us")
-
-
-def report(title: str, figures: Iterator[Figure]) -> bool:
-    click.echo(title)
-    holds = True
-    for figure in figures:
-        click.echo(str(figure))
-        holds &= figure.holds
-    return holds
 
 
 @click.command(help=__doc__)

@@ -1,6 +1,7 @@
 """Modules as Hypothesis strategies."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from random import Random
 
@@ -26,8 +27,15 @@ def modules(
     - `selects`: let one in ten have a `select` of tuples, which XLA no longer accepts.
     - `shared`: let one in ten call a computation from several places.
     """
-    plans = _GENE.map(partial(plan_for, 0, selects=selects, shared=shared))
+    plans = st.builds(_trimmed, _GENE.map(partial(plan_for, 0, selects=selects, shared=shared)), _GENE, _GENE)
     return plans.flatmap(lambda plan: gene_lists(plan.length).map(partial(build, plan, starts)))
+
+
+def _trimmed(plan: Plan, styles: int, nesting: int) -> Plan:
+    """Two more genes, which switch these off when they shrink to 0."""
+    return replace(
+        plan, styles=plan.styles if styles else frozenset(), nesting=plan.nesting if nesting else ()
+    )
 
 
 @cache

@@ -17,7 +17,7 @@ def hoists(module: Module) -> Iterator[Move]:
         if c in callees
     }
     for callee in sorted(sizes, key=lambda callee: -sizes[callee]):
-        if sizes[callee] > 2 and not callee.attributes:
+        if sizes[callee] > 1 and not callee.attributes:
             yield _hoist, callee
 
 

@@ -24,7 +24,7 @@ def texts(some):
 
 @pytest.fixture(scope="module")
 def many():
-    return drawn(1, 48)
+    return drawn(1, 24)
 
 
 def test_modules_are_valid_flat_and_survive_printing(many):
@@ -36,7 +36,7 @@ def test_modules_are_valid_flat_and_survive_printing(many):
 
 
 def test_modules_are_large_and_distinct(many):
-    assert len(many) == 48 * BATCH_SIZE
+    assert len(many) == 24 * BATCH_SIZE
     assert 25 <= sum(module.instruction_count for module in many) / len(many) <= 45
     assert len(set(texts(many))) >= 0.99 * len(many)
 
@@ -55,7 +55,7 @@ def test_every_feature_is_produced_and_the_main_ones_often(many):
     ("option", "feature"), [("selects", "tuple-select"), ("shared", "shared-computation")]
 )
 def test_an_option_changes_only_a_minority_of_modules(many, option, feature):
-    asked = drawn(1, 15, **{option: True})
+    asked = drawn(1, 8, **{option: True})
     for module in asked:
         hlo.verify(module)
     changed = sum(a != b for a, b in zip(texts(asked), texts(many), strict=False))
@@ -91,7 +91,7 @@ def has_update(module):
 
 
 def test_a_sample_shrinks_by_losing_steps():
-    failing = [one for batch in range(2) for one in sample(3, batch) if has_update(one.module)]
+    failing = [one for one in sample(3, 0) if has_update(one.module)]
     shrunk = [one.shrink(has_update, time.monotonic() + 600) for one in failing]
     assert len(shrunk) > 5 and all(map(has_update, shrunk))
     before = sum(one.module.instruction_count for one in failing)

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count, pairwise
+from itertools import count
 
-from hlocheck._confirm._results import CannotRun
-from hlocheck.hlo import Alias, AliasConfig, Builder, Computation, Index, Instruction, Module, Shape
+from hlocheck.hlo import Alias, AliasConfig, Computation, Index, Instruction, Module, Shape
 
 _COUNTER = Shape.array("s32")
-_CONTROL_FLOW = ("while", "conditional", "call")
 _NEEDS_A_PEER = ("all-", "collective-", "ragged-all-", "reduce-scatter", "send", "recv", "infeed", "outfeed")
 # These are promises about the indices, which random inputs do not keep.
 _PROMISES = ("indices_are_sorted", "unique_indices")
@@ -58,7 +56,7 @@ def _needs_layouts(module: Module) -> bool:
     return any(instruction.opcode == "custom-call" for instruction in module.instructions())
 
 
-class _Writer:
+class Writer:
     """Inserts instructions with fresh names into a computation."""
 
     def __init__(self, computation: Computation, names: Iterator[str], place: int | None = None) -> None:
@@ -92,7 +90,7 @@ class _Writer:
         return next(arrays) if shape.is_array else self.add("after-all", shape)
 
 
-def _fresh_names(module: Module) -> Iterator[str]:
+def fresh_names(module: Module) -> Iterator[str]:
     taken = {instruction.name for instruction in module.instructions()}
     return (name for n in count() if (name := f"added.{n}") not in taken)
 
@@ -101,7 +99,7 @@ def for_the_client(module: Module) -> Module:
     """The same values from a module that is row-major, and takes and returns only arrays."""
     module = module.clone()
     module.attributes, module.tables, module.is_scheduled = {}, {}, False
-    names, keep_bitcasts = _fresh_names(module), _fused(module) if keeps_layouts(module) else set()
+    names, keep_bitcasts = fresh_names(module), _fused(module) if keeps_layouts(module) else set()
     for instruction in list(module.instructions()):
         if instruction.opcode == "bitcast":
             _spell_out_layouts(instruction, names)
@@ -112,40 +110,14 @@ def for_the_client(module: Module) -> Module:
     for instruction in module.instructions():
         dropped: tuple[str, ...] = _PROMISES + _ANNOTATIONS
         if instruction.opcode != "custom-call":
-            instruction.shape, dropped = _row_major(instruction.shape), (*dropped, "backend_config")
+            instruction.shape, dropped = row_major(instruction.shape), (*dropped, "backend_config")
         instruction.attributes = {k: v for k, v in instruction.attributes.items() if k not in dropped}
-    _flatten_signature(module, names)
+    flatten_signature(module, names)
     return module
 
 
-def pinned(module: Module) -> Module:
-    """The module with the signature that `for_the_client` gives it, and its schedule held by control edges."""
-    module = module.clone()
-    boundary = [module.entry.root, *module.entry.parameters]
-    if any(instruction.shape != _row_major(instruction.shape) for instruction in boundary):
-        raise CannotRun("its parameters and results must be row-major to run as written")
-    if module.is_scheduled:
-        embedded = {c for i in module.instructions() if i.opcode not in _CONTROL_FLOW for c in i.callees}
-        for computation in (c for c in module.computations if c not in embedded):
-            working = [i for i in computation.instructions if i.opcode not in ("parameter", "constant")]
-            for earlier, later in pairwise(working):
-                computation.add_control_edge(earlier, later)
-    module.attributes, module.is_scheduled = {}, False
-    _flatten_signature(module, _fresh_names(module))
-    return module
-
-
-def stand_in_for(module: Module) -> Module:
-    """A module with the same signature that computes nothing."""
-    builder = Builder()
-    for parameter in module.entry.parameters:
-        builder.parameter(parameter.shape)
-    root = builder.add("custom-call", _row_major(module.entry.root.shape), custom_call_target='"stand-in"')
-    return builder.module(root, aliases=module.alias_config)
-
-
-def _row_major(shape: Shape) -> Shape:
-    return replace(shape, layout="", elements=tuple(map(_row_major, shape.elements)))
+def row_major(shape: Shape) -> Shape:
+    return replace(shape, layout="", elements=tuple(map(row_major, shape.elements)))
 
 
 def _spell_out_layouts(bitcast: Instruction, names: Iterator[str]) -> None:
@@ -155,7 +127,7 @@ def _spell_out_layouts(bitcast: Instruction, names: Iterator[str]) -> None:
     def transpose(source: Instruction, axes: Sequence[int], place: int) -> Instruction:
         turned = Shape.array(source.shape.element_type, *(source.shape.dimensions[axis] for axis in axes))
         dimensions = "{" + ",".join(map(str, axes)) + "}"
-        return _Writer(computation, names, place).add("transpose", turned, source, dimensions=dimensions)
+        return Writer(computation, names, place).add("transpose", turned, source, dimensions=dimensions)
 
     if (axes := list(operand.shape.minor_to_major[::-1])) != sorted(axes):
         computation.set_operand(bitcast, 0, transpose(operand, axes, computation.instructions.index(bitcast)))
@@ -192,15 +164,15 @@ def _make_synchronous(done: Instruction) -> None:
         computation.remove(step)
 
 
-def _flatten_signature(module: Module, names: Iterator[str]) -> None:
+def flatten_signature(module: Module, names: Iterator[str]) -> None:
     entry, old = module.entry, list(module.entry.parameters)
     inputs = [(parameter.number, index) for parameter in old for index in parameter.shape.array_indices]
-    writer = _Writer(entry, names, 0)
+    writer = Writer(entry, names, 0)
     arrays = iter([writer.add("parameter", old[p].shape.at(i), number=n) for n, (p, i) in enumerate(inputs)])
     for parameter in old:
         entry.replace_uses(parameter, writer.assemble(parameter.shape, arrays))
         entry.remove(parameter)
-    root, outputs, writer = entry.root, entry.root.shape.array_indices, _Writer(entry, names)
+    root, outputs, writer = entry.root, entry.root.shape.array_indices, Writer(entry, names)
     results = {index: (n,) if len(outputs) > 1 else () for n, index in enumerate(outputs)}
     if outputs != tuple(results.values()) or root.shape.index_count > len(outputs) + 1:
         arrays_out = [writer.element(root, index) for index in outputs]
@@ -215,13 +187,13 @@ def _flatten_signature(module: Module, names: Iterator[str]) -> None:
 def with_forced_trips(module: Module, trips: int) -> Module:
     """A flat module whose loops each carry a counter, and run `trips` trips whatever their conditions say."""
     module = module.clone()
-    names = _fresh_names(module)
+    names = fresh_names(module)
     for loop in [instruction for instruction in module.instructions() if instruction.opcode == "while"]:
         state = Shape.tuple_of([_COUNTER, loop.shape])
         for computation in loop.callees:
             (parameter,) = computation.parameters
             _widen(parameter, state, names)
-            writer = _Writer(computation, names)
+            writer = Writer(computation, names)
             trip = writer.element(parameter, (0,))
             if computation is loop.body:
                 one = writer.add("constant", _COUNTER, literal="1")
@@ -229,7 +201,7 @@ def with_forced_trips(module: Module, trips: int) -> Module:
             else:
                 limit = writer.add("constant", _COUNTER, literal=str(trips))
                 computation.root = writer.add("compare", Shape.array("pred"), trip, limit, direction="LT")
-        writer = _Writer(loop.parent, names, loop.parent.instructions.index(loop))
+        writer = Writer(loop.parent, names, loop.parent.instructions.index(loop))
         zero = writer.add("copy", _COUNTER, writer.add("constant", _COUNTER, literal="0"))
         loop.parent.set_operand(loop, 0, writer.tuple(zero, loop.operands[0]))
         _widen(loop, state, names)
@@ -239,5 +211,5 @@ def with_forced_trips(module: Module, trips: int) -> Module:
 def _widen(holder: Instruction, state: Shape, names: Iterator[str]) -> None:
     """Give an instruction the shape `state`, and its users the element of that which it was before."""
     holder.shape, computation = state, holder.parent
-    writer = _Writer(computation, names, computation.instructions.index(holder) + 1)
+    writer = Writer(computation, names, computation.instructions.index(holder) + 1)
     computation.replace_uses(holder, writer.element(holder, (1,)))

@@ -25,6 +25,20 @@ def test_as_written_no_copy_is_added(cli, label, differs):
 
 
 @pytest.mark.jax
+@pytest.mark.parametrize(("operand", "differs"), [("y", False), ("x", True)])
+def test_as_written_an_output_lies_on_its_alias(cli, saved, operand, differs):
+    text = f"""HloModule m, is_scheduled=true, input_output_alias={{ {{1}}: (0, {{}}, may-alias) }}
+    ENTRY main {{
+      x = s32[4] parameter(0)
+      y = s32[4] parameter(1)
+      new = s32[4] negate(x)
+      other = s32[4] add({operand}, y)
+      ROOT both = (s32[4], s32[4]) tuple(other, new)
+    }}"""
+    assert cli("confirm", "--as-written", saved(text)).exit_code == differs
+
+
+@pytest.mark.jax
 def test_copy_insertion_repairs_a_missing_copy(cli):
     result = cli("confirm", MODULES / "hazards" / "donated_update_then_read_unsafe.hlo")
     assert result.exit_code == 0 and "This does not clear the module" in result.stdout

@@ -34,7 +34,7 @@ INPUTS = {
     "long": "f32[999]",
     "row": "f32[3]",
     "s": "f32[]",
-    "i": "s32[]",
+    **dict.fromkeys("ij", "s32[]"),
     "ids": "s32[2]",
 }
 
@@ -69,8 +69,8 @@ EXAMPLES = [
     "f32[3,2] broadcast(row), dimensions={0}",
     "f32[1,3] slice(a), slice={[0:1], [0:3]}",
     "f32[2,2] slice(a), slice={[0:2], [0:3:2]}",
-    "f32[1,2] dynamic-slice(a, i, i), dynamic_slice_sizes={1,2}",
-    "f32[3,4] dynamic-update-slice(wide, a, i, i)",
+    "f32[1,2] dynamic-slice(a, i, j), dynamic_slice_sizes={1,2}",
+    "f32[3,4] dynamic-update-slice(wide, a, i, j)",
     "f32[4,3] concatenate(a, b), dimensions={0}",
     "f32[3,3] pad(a, s), padding=0_1x0_0",
     "f32[3,3] pad(a, s), padding=0_0_1x0_0",

@@ -135,6 +135,8 @@ def sort(scope: Scope) -> None:
     operands = [
         scope.add("negate", keys.shape, [taken]) if scope.chance(0.5) else taken for taken in operands
     ]
+    if scope.chance(0.25):
+        operands = [operands[0]] * 2
     inner, scalar = scope.inner("less"), array_of(keys.shape.element_type)
     parameters = [inner.parameter(scalar, offered=False) for _ in range(2 * len(operands))]
     less = seal(inner, inner.add("compare", FLAG, parameters[:2], direction="LT"))

@@ -98,7 +98,7 @@ class _Fusion:
         inner = self.inner
         if inner.chance(0.1):
             target = inner.element(inner.tuple([target]), 0)
-        for _ in range(inner.rng.choice((0, 0, 0, 0, 0, 1, 1, 2))):
+        for _ in range(inner.rng.choice((0, 0, 0, 1, 1, 2))):
             target = inner.add(
                 "bitcast", reshaped(target.shape) if inner.chance(0.6) else target.shape, [target]
             )
@@ -177,7 +177,7 @@ def in_place_fusion(scope: Scope) -> Instruction:
     else:
         outputs = [inner.rng.choice((data.unary, data.reverse))(inner)]
     outputs.insert(inner.rng.randrange(2), fused.updated(target))
-    if inner.styled("nested-tuples", 0.5):
+    if inner.chance(0.3):
         outputs[0] = inner.tuple([outputs[0]])
     return fused.close(inner.tuple(outputs))
 

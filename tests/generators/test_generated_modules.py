@@ -63,7 +63,8 @@ def test_an_option_changes_only_a_minority_of_modules(many, option, feature):
 
 
 def test_a_batch_is_the_same_in_another_process(many):
-    script = "from hlocheck.generators._sampling import sample; print(*(s.module for s in sample(1, 7)), sep='', end='')"
+    script = "from hlocheck.generators._sampling import sample\n"
+    script += "print(*(s.module for s in sample(1, 7)), sep='', end='')"
     for hash_seed in "12":
         environment = {"PYTHONHASHSEED": hash_seed, "CI": "true"}
         printed = subprocess.check_output([sys.executable, "-P", "-c", script], env=environment, text=True)

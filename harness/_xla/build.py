@@ -68,16 +68,10 @@ class _Build:
             objects = [self._object(path, f"{path.stem}.o") for path in _SOURCES]
             libraries = [self._wheel / library for library in LIBRARIES]
             search_path = ["-Xlinker", "-rpath", "-Xlinker", self._wheel]
-            command = [
-                *self._compiler,
-                *replacements,
-                *objects,
-                *libraries,
-                *search_path,
-                "-ldl",
-                "-o",
-                output,
-            ]
+            # The default linker takes six times as long to read the wheel's symbols.
+            linker = ["-fuse-ld=gold"] if shutil.which("ld.gold") else []
+            inputs = [*replacements, *objects, *libraries, *search_path, "-ldl"]
+            command = [*self._compiler, *linker, *inputs, "-o", output]
             with _progress("Linking the XLA adapter"):
                 _run(command, "link the XLA adapter")
             if source is not None:
@@ -88,17 +82,8 @@ class _Build:
     def _object(self, source: Path, name: str) -> Path:
         def compile_to(output: Path) -> None:
             includes = [f"-I{self._wheel / folder}" for folder in _INCLUDES]
-            command = [
-                *self._compiler,
-                *_FLAGS,
-                *includes,
-                "-x",
-                "c++",
-                "-c",
-                source.absolute(),
-                "-o",
-                output,
-            ]
+            inputs = ["-x", "c++", "-c", source.absolute()]
+            command = [*self._compiler, *_FLAGS, *includes, *inputs, "-o", output]
             with _progress(f"Compiling {source.name} against XLA's headers (once; up to a minute or two)"):
                 _run(command, f"compile {source}")
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from hlocheck.generators._rewrite import made_of
 from hlocheck.generators._shapes import has_token
 from hlocheck.hlo import CallGraph, Computation, Instruction, Module
 
@@ -138,4 +137,13 @@ def _before_copies(instruction: Instruction) -> Instruction:
 
 
 def _sources(instruction: Instruction) -> Iterator[Instruction]:
-    return (part for part in made_of(instruction) if part.opcode not in ("tuple", "get-tuple-element"))
+    """What an instruction is made of, behind any packing and unpacking of tuples."""
+    pending, seen = [instruction], set()
+    while pending:
+        instruction = pending.pop()
+        if instruction not in seen:
+            seen.add(instruction)
+            if instruction.opcode in ("tuple", "get-tuple-element"):
+                pending += instruction.operands
+            else:
+                yield instruction

@@ -1,11 +1,11 @@
 """How a computation ends: its result, its written order and its control edges."""
 
-from hlocheck.generators._rewrite import made_of
 from hlocheck.generators._scope import MAX_DEPTH, Scope, Source
 from hlocheck.generators._shapes import FLAG
 from hlocheck.hlo import Computation, Index, Instruction, Shape
 
 _PLUMBING = frozenset({"copy", "tuple", "get-tuple-element"})
+_RETURNED_WEIGHT = 5
 
 
 def any_result(scope: Scope) -> Instruction:
@@ -84,14 +84,17 @@ def finish(scope: Scope, root: Instruction) -> Computation:
 
 def _with_late_code(scope: Scope, root: Instruction) -> Instruction:
     """Write steps after the root, mostly on the very arrays that it returns."""
-    returned = set(made_of(root))
-    if "used-roots" not in scope.plan.styles:
-        root = _unused(scope, root) if root.users or root.opcode != "tuple" else root
-    for source in scope.arrays:
-        if source.instruction in returned or (source.whole and source.whole.instruction is root):
-            source.weight *= 8
-    for _ in range(scope.rng.choice((1, 1, 2)) if scope.depth < MAX_DEPTH - 1 else 0):
+    if "used-roots" in scope.plan.styles:
+        scope.offer(root, _RETURNED_WEIGHT)
+    else:
+        for returned in root.operands if root.opcode == "tuple" else [root]:
+            scope.offer(returned, _RETURNED_WEIGHT)
+        if root.users or root.opcode != "tuple":
+            root = _unused(scope, root)
+    for _ in range(scope.rng.choice((1, 1, 1, 2)) if scope.depth < MAX_DEPTH - 1 else 0):
         scope.rng.choice(scope.plan.late_steps)(scope)
+        if scope.chance(0.7):  # Copy insertion would drop it otherwise.
+            scope.observe(scope.computation.instructions[-1])
     return root
 
 

@@ -100,7 +100,7 @@ _STYLES = {
 _LATE_STEPS: tuple[Step, ...] = (
     data.unary, data.reverse, *[in_place.update] * 2, in_place.custom_call, control.loop, control.call,
 )  # fmt: skip
-_INSTRUCTIONS = (12, 17, 22, 28, 40)
+_INSTRUCTIONS = (11, 15, 20, 26, 36)
 _INSTRUCTIONS_A_BLOCK = 7
 _INSTRUCTIONS_A_MEDLEY = 30
 _FOCUS_WEIGHT = 4

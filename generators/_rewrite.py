@@ -1,7 +1,5 @@
 """Changes to a module's structure that the generator and the reducer share."""
 
-from collections.abc import Iterator
-
 from hlocheck.hlo import Computation, Instruction
 
 
@@ -23,14 +21,3 @@ def called_from(entry: Computation) -> list[Computation]:
 def is_chained(instruction: Instruction) -> bool:
     """Whether this is an operation in flight, which must have the next step of its chain as its only user."""
     return instruction.opcode.endswith("-start") or instruction.opcode in ("async-update", "send", "recv")
-
-
-def made_of(instruction: Instruction) -> Iterator[Instruction]:
-    """An instruction, and what is behind any packing and unpacking of tuples in it."""
-    pending, seen = [instruction], set()
-    while pending:
-        if (part := pending.pop()) not in seen:
-            seen.add(part)
-            if part.opcode in ("tuple", "get-tuple-element"):
-                pending += part.operands
-            yield part

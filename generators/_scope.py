@@ -191,6 +191,11 @@ class Scope:
         constant.literal = literal(shape, first)
         return constant
 
+    def observe(self, operand: Instruction) -> None:
+        """Add a side effect, which stays although nothing uses it, and keeps its callers too."""
+        attributes = {"custom_call_target": '"log"', "custom_call_has_side_effect": "true"}
+        self.add("custom-call", tuple_of(), [operand], (), **attributes)
+
     def tuple(self, elements: Sequence[Instruction]) -> Instruction:
         return self.add("tuple", tuple_of(*(element.shape for element in elements)), elements)
 

@@ -33,6 +33,7 @@ class Tour:
         rng = Random(f"tour {seed}")
         self._pairs = list(combinations(switches, 2))
         self._nestings = {depth: list(product(_BLOCKS, repeat=depth)) for depth in sorted(set(_DEPTHS))}
+        self._innermost = rng.sample(_INNERMOST, len(_INNERMOST))
         rng.shuffle(self._pairs)
         for stops in self._nestings.values():
             rng.shuffle(stops)
@@ -46,4 +47,5 @@ class Tour:
         depth = _DEPTHS[place]
         visit = cycle * _DEPTHS.count(depth) + _DEPTHS[:place].count(depth)
         lap, stop = divmod(visit, len(self._nestings[depth]))
-        return (*self._nestings[depth][stop], _INNERMOST[(lap + stop) % len(_INNERMOST)]) if depth else ()
+        innermost = self._innermost[(lap + stop) % len(self._innermost)]
+        return (*self._nestings[depth][stop], innermost) if depth else ()

@@ -34,11 +34,13 @@ def inlinings(module: Module) -> Iterator[Move]:
                 yield _inline, caller, caller.async_start.callees[0], caller.async_start.operands
             case "while":
                 yield _inline, caller, caller.body, caller.operands
+                yield _become_call, caller, caller.body, caller.operands[0]
                 if len(caller.condition.instructions) > 2:
                     yield _inline, caller, caller.condition, caller.operands, caller.operands[0]
             case "conditional":
                 for number, branch in enumerate(caller.callees):
                     yield _inline, caller, branch, [caller.operands[number + 1]]
+                    yield _become_call, caller, branch, caller.operands[number + 1]
                 if len(caller.callees) > 2:
                     yield from ((_drop_branch, caller, number) for number in range(len(caller.callees)))
 
@@ -68,6 +70,11 @@ def _inline(
     if result in made and not caller.users and not caller.is_root:
         result.users = []
     redirect(caller.parent, {caller: result})
+
+
+def _become_call(module: Module, caller: Instruction, callee: Computation, operand: Instruction) -> None:
+    """For a failure that needs a computation around it, but not the loop or the choice."""
+    caller.opcode, caller.operands, caller.callees, caller.attributes = "call", [operand], (callee,), {}
 
 
 def _drop_branch(module: Module, conditional: Instruction, number: int) -> None:

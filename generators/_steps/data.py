@@ -180,12 +180,10 @@ def add_dependency(scope: Scope) -> None:
 
 
 def side_effect(scope: Scope) -> None:
-    """Something that stays although nothing uses it, and keeps its callers too."""
     if scope.styled("tokens", 0.5):
         operand = scope.array()
         scope.offer(
             scope.add("outfeed", TOKEN, [operand, scope.pick(TOKEN)], outfeed_shape=str(operand.shape))
         )
     else:
-        attributes = {"custom_call_target": '"log"', "custom_call_has_side_effect": "true"}
-        scope.add("custom-call", tuple_of(), [scope.array()], (), **attributes)
+        scope.observe(scope.array())

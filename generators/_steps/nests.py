@@ -36,7 +36,11 @@ def _callee(scope: Scope, stem: str, shape: Shape, below: int) -> Computation:
         handed_back = _level(inner, state, below - 1)
         if inner.chance(0.15):
             handed_back = _level(inner, handed_back, 0)
-        state = _stirred(inner, state if inner.chance(0.25) else handed_back)
+        if inner.chance(0.75):
+            state = handed_back
+        elif inner.chance(0.5):
+            inner.observe(handed_back)
+        state = _stirred(inner, state)
     return finish(inner, state)
 
 

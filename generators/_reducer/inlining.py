@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from hlocheck.generators._reducer.moves import Inapplicable, Move, insert, redirect, replaceable
 from hlocheck.generators._rewrite import called_from
-from hlocheck.hlo import AliasConfig, CallGraph, Computation, Instruction, Module
+from hlocheck.hlo import Alias, AliasConfig, CallGraph, Computation, Instruction, Module
 
 
 def hoists(module: Module) -> Iterator[Move]:
@@ -18,11 +18,16 @@ def hoists(module: Module) -> Iterator[Move]:
     }
     for callee in sorted(sizes, key=lambda callee: -sizes[callee]):
         if sizes[callee] > 1 and not callee.attributes:
-            yield _hoist, callee
+            yield _hoist, callee, False
+            if [parameter.shape for parameter in callee.parameters] == [callee.root.shape]:
+                yield _hoist, callee, True
 
 
-def _hoist(module: Module, entry: Computation) -> None:
-    module.entry, module.alias_config = entry, AliasConfig()
+def _hoist(module: Module, entry: Computation, donates: bool) -> None:
+    """With its parameter donated, a body still writes its result where its state was."""
+    leaves = entry.root.shape.array_indices if donates else ()
+    module.entry = entry
+    module.alias_config = AliasConfig(Alias(index, 0, index, "may-alias") for index in leaves)
 
 
 def inlinings(module: Module) -> Iterator[Move]:

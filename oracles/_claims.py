@@ -2,8 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 
-import numpy as np
-
 from hlocheck.hlo import Interference
 from hlocheck.oracles._names import FactsIndex, Storage
 
@@ -45,6 +43,8 @@ class Claims:
 
     def free_writes(self) -> dict[Hashable, int]:
         """For each buffer, the writes to the others that are said not to interfere with it."""
+        import numpy as np  # It takes longer to import than `check` does to run.
+
         buffers, writes_to = list(self._members), self._storage.writes_to
         places = {buffer: place for place, buffer in enumerate(buffers)}
         place_of_write = [places.get(cell, 0) for cell in self._storage.cell_of_write]

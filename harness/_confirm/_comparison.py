@@ -18,6 +18,7 @@ from hlocheck._confirm._rewrite import for_the_client, with_forced_trips
 _INPUT_SETS = 8
 _LEEWAY_PAIRS = 3
 _SAFETY_FACTOR = 8
+_FEW_TRIPS = 100
 
 
 def run_trials(module: hlo.Module, settings: Iterable[Setting], seed: int) -> Iterator[Trial]:
@@ -40,9 +41,9 @@ def run_trials(module: hlo.Module, settings: Iterable[Setting], seed: int) -> It
 class _Example:
     """One set of inputs, and what value semantics makes of it."""
 
-    def __init__(self, entry: hlo.Computation, inputs: list[Array]) -> None:
+    def __init__(self, entry: hlo.Computation, inputs: list[Array], trips: int) -> None:
         self._entry, self.inputs = entry, inputs
-        self.expected = Evaluation().run(entry, inputs)
+        self.expected = Evaluation(trips=trips).run(entry, inputs)
 
     @cached_property
     def _alternatives(self) -> list[list[Array]] | None:
@@ -92,16 +93,18 @@ class _Comparison:
                             return Trial(setting, "differ", self._difference(example, output, found, wrong))
                         excused += int(unequal)
         if not any(self._examples.values()):
-            raise CannotRun(
-                f"its loops had not ended after {MAX_TRIPS:,} trips, on any of {_INPUT_SETS} inputs"
-            )
+            raise CannotRun(f"its loops did not end on any of {_INPUT_SETS} inputs")
         return Trial(setting, "same", excused=excused)
 
     def _example(self, number: int) -> _Example | None:
         if number not in self._examples:
             rng, entry = np.random.default_rng([self._seed, number]), self._module.entry
+            inputs = [_input(p.shape, number, p.number, rng) for p in entry.parameters]
             try:
-                example = _Example(entry, [_input(p.shape, number, p.number, rng) for p in entry.parameters])
+                # A loop that did not end once is given little time again.
+                example = _Example(
+                    entry, inputs, _FEW_TRIPS if None in self._examples.values() else MAX_TRIPS
+                )
             except EndlessLoop:
                 example = None
             self._examples[number] = example

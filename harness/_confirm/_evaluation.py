@@ -13,7 +13,7 @@ from hlocheck._confirm._rewrite import for_the_client
 Value = Any
 """An array, None for a token, or a tuple of values."""
 Operation = Callable[[hlo.Instruction, list[Array]], list[Array]]
-MAX_TRIPS = 20_000
+MAX_TRIPS = 10_000
 
 
 class EndlessLoop(Exception):
@@ -53,9 +53,9 @@ def _callees(instruction: hlo.Instruction) -> Iterator[hlo.Computation]:
 class Evaluation:
     """Of a row-major module. Control flow, fusions and tuples are interpreted. `operation` computes everything else."""
 
-    def __init__(self, operation: Operation = run_alone) -> None:
+    def __init__(self, operation: Operation = run_alone, trips: int = MAX_TRIPS) -> None:
         self._operation = operation
-        self._trips = 0
+        self._trips_left = trips
 
     def run(self, entry: hlo.Computation, inputs: Sequence[Array]) -> list[Array]:
         return list(_arrays(self._call(entry, inputs)))
@@ -95,8 +95,8 @@ class Evaluation:
                 return self._call(instruction.callees[branch], [operands[1 + branch]])
             case "while":
                 while self._call(instruction.condition, operands):
-                    self._trips += 1
-                    if self._trips > MAX_TRIPS:
+                    self._trips_left -= 1
+                    if self._trips_left < 0:
                         raise EndlessLoop
                     operands = [self._call(instruction.body, operands)]
                 return operands[0]

@@ -175,3 +175,8 @@ def test_bad_input_gets_its_message_and_the_rest_go_on(cli, editable, tmp_path):
     assert "no compiled module here" in result.lines[1]["error"]
     assert "cannot read the file" in result.lines[2]["error"]
     assert result.lines[3]["verdict"] == "safe"
+
+
+def test_a_training_step_of_a_transformer_is_safe(cli):
+    (line,) = cli("check", "--json", FOLDERS / "transformer_train_step-jaxlib-0.10.2").lines
+    assert (line["verdict"], line["storage"]) == ("safe", "assignment")

@@ -7,6 +7,7 @@ all those structures, and that either looks like one of its own or can follow fr
 from hlocheck._campaign.findings import Finding
 from hlocheck._properties.checker import PROPERTIES
 
+_ABOUT_PAIRS = ("buffer", "sharing")
 _ABOUT_PLANS = ("planned", "copies")
 _WRONG_ANSWERS = ("malformed", "unsound")
 _NO_ANSWERS = ("crash", "timeout")
@@ -25,7 +26,8 @@ def explains(known: Finding, new: Finding) -> bool:
     """For a `new` that is not shrunk this is only a guess, since a large module has most structures."""
     if known.oddities:
         return set(known.oddities) <= set(new.oddities) and _can_lead_to(known, new)
-    return is_certain(known, new) or (new.keys[0] in known.keys and _structures(known) <= _structures(new))
+    is_alike = new.keys[0] in known.keys or _usually_leads_to(known, new)
+    return is_certain(known, new) or (is_alike and _structures(known) <= _structures(new))
 
 
 def is_certain(known: Finding, new: Finding) -> bool:
@@ -54,6 +56,13 @@ def _can_lead_to(known: Finding, new: Finding) -> bool:
     if known.check in _ABOUT_PLANS and new.check not in _ABOUT_PLANS:
         return False
     return known.kind in _WRONG_ANSWERS or (known.kind in _NO_ANSWERS and new.kind in _NO_ANSWERS)
+
+
+def _usually_leads_to(known: Finding, new: Finding) -> bool:
+    """Without an oddity in common, only the direct effects of wrong pairs count."""
+    if known.property in _ABOUT_PAIRS:
+        return new.property in (*_ABOUT_PAIRS, *_ABOUT_PLANS) or new.keys[0].endswith("/missing pair")
+    return known.keys[0].endswith("/extra pair") and new.property == "copies"
 
 
 def _structures(finding: Finding) -> set[str]:

@@ -78,7 +78,13 @@ def test_without_an_oddity_it_takes_the_same_failure_and_all_its_structures():
     known = finding("own-position-dropped", SHARING)
     assert causes.explains(known, replace(known, features=("all-gather-start", "while", "call")))
     assert not causes.explains(known, replace(known, features=("while",)))
-    assert not causes.explains(known, finding("own-position-dropped", PLANNED))
+    assert not causes.explains(known, finding("own-position-dropped", CRASH_IN_PLANS))
+
+
+def test_wrong_pairs_explain_wrong_plans_but_not_the_reverse():
+    pairs, plan = finding("needless-phi-kept", SHARING), finding("needless-phi-kept", PLANNED)
+    assert causes.explains(pairs, plan) and not causes.explains(plan, pairs)
+    assert not causes.explains(pairs, finding("plain", PLANNED))
 
 
 def test_a_crash_in_one_place_is_one_finding():

@@ -1,7 +1,7 @@
 """Steering towards what a campaign has not yet seen, with no state for its workers to share.
 
 A module's number is its place on a tour, whose order the seed gives. A lap visits every pair of switches once, or
-every nesting of blocks, those with loops several times. Each lap puts another step inside each nesting.
+every nesting of blocks, the commoner ones several times. Each lap puts another step inside each nesting.
 """
 
 from collections.abc import Sequence
@@ -14,11 +14,11 @@ from hlocheck.generators._steps import asynchronous, control, data, fusions, in_
 Switch = Step | str
 
 _BLOCKS: tuple[Step, ...] = (
-    *[control.loop] * 4,
+    *[control.loop] * 3,
     *[control.conditional] * 2,
     control.switch,
-    control.loop_with_busy_condition,
-    control.call,
+    *[control.loop_with_busy_condition] * 2,
+    *[control.call] * 2,
 )
 _INNERMOST: tuple[Step, ...] = (
     data.unary, data.reverse, data.copy, data.bitcast, data.copy_tuple, *[in_place.update] * 2, in_place.scatter,

@@ -11,7 +11,7 @@ from hlocheck.hlo import Computation, Index, Instruction, Position
 
 _PLUMBING = ("copy", "tuple", "get-tuple-element")
 _UPDATES = ("dynamic-update-slice", "scatter", "set-dimension-size", "all-reduce-start", "ragged-all-to-all")
-_SIDE_EFFECTS = ("infeed", "outfeed", "send", "recv")
+_SIDE_EFFECTS = ("infeed", "outfeed", "send", "recv", "rng", "rng-get-and-update-state")
 
 
 def oddities_of(module: hlo.Module) -> frozenset[str]:
@@ -36,6 +36,10 @@ def _of_instruction(instruction: Instruction) -> Iterator[str]:
             yield "control edge on a start"
     if opcode == "copy" and instruction.shape.is_tuple:
         yield "copy of a tuple"
+    elif opcode == "get-tuple-element":
+        origins = (_origin(instruction, index) for index in instruction.shape.array_indices)
+        if any(origin.instruction.opcode == "fusion" and origin.index for origin in origins):
+            yield "multi-output fusion taken apart"
     elif opcode.startswith("collective-permute"):
         if len(instruction.operands) == 4 and "slice_sizes" not in attributes:
             yield "ordinary permute of four"
@@ -117,6 +121,7 @@ def _is_kept_though_unused(instruction: Instruction) -> bool:
         or instruction.control_successors
         or instruction.opcode in _SIDE_EFFECTS
         or instruction.opcode.endswith("-start")
+        or "channel_id" in instruction.attributes
         or instruction.attributes.get("custom_call_has_side_effect") == "true"
         or any(map(_is_kept_though_unused, _called(instruction)))
     )

@@ -40,6 +40,7 @@ def finding(name, *failures):
         ("start-left-without-done", {"control edge on a start"}),
         ("tuple-copy-order-lost", {"copy of a tuple"}),
         ("root-copy-removed", {"update that the root does not need"}),
+        ("root-fusion-loses-output", {"multi-output fusion taken apart"}),
         ("four-operand-permute", {"ordinary permute of four"}),
         ("async-drops-tokens", {"token in an async call"}),
         ("copy-inside-async", {"aliasing async call"}),

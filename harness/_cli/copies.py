@@ -64,7 +64,7 @@ def _lines(dump: Dump, found: CopyReport, sources: Sources) -> Iterator[str]:
         trips = f" x {copy.trips:,} trips" * (copy.trips != 1) + " x an unknown trip count" * (
             not copy.knows_trips
         )
-        origin = f", from {source}" if any(source) else ""
+        origin = f", of a value {source}" if any(source) else ""
         yield f"{instruction.path}: {copy.verdict}, {copy.size:,} bytes{trips}, {instruction.shape}{origin}"
         if copy.witness:
             yield "  Without it:"

@@ -133,6 +133,8 @@ def _input(shape: hlo.Shape, example: int, parameter: int, rng: np.random.Genera
     if rounding_of(dtype):
         return np.asarray(rng.uniform(-1 if example % 2 else 0.1, 1, sizes)).astype(dtype)
     low, high = (-1000, 1000) if sizes and example % 2 else (0, 2 + example)
+    if not sizes and example >= _INPUT_SETS - 2:
+        low, high = -20, 100  # Starts that have to be clamped.
     return np.asarray(rng.integers(low, high, sizes)).astype(dtype)
 
 

@@ -21,8 +21,8 @@ class Source(NamedTuple):
     operation: str = ""
 
     def __str__(self) -> str:
-        return (
-            f"{self.line} ({self.operation})" if self.line and self.operation else self.line or self.operation
+        return " ".join(
+            filter(None, (self.line and f"at {self.line}", self.operation and f"({self.operation})"))
         )
 
 
@@ -34,7 +34,7 @@ class Part(NamedTuple):
     source: Source
 
     def __str__(self) -> str:
-        return f"{self.role}: {self.instruction.path}" + (f", at {self.source}" if any(self.source) else "")
+        return f"{self.role}: {self.instruction.path}" + (f", {self.source}" if any(self.source) else "")
 
     def to_json(self) -> dict[str, str]:
         return {"role": self.role, "instruction": self.instruction.path, **self.source._asdict()}

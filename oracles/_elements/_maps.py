@@ -52,6 +52,8 @@ def is_modelled(node: Node) -> bool:
 
 
 def _elementwise(node: Node, point: Point, run: Run) -> list[Read]:
+    if len(node.operands) != len(node.instruction.operands):
+        raise ValueError(f"an operand of {node.instruction.name} is no array")
     return [Read(o, point if o.shape.dimensions else (), 1, node.opcode == "copy") for o in node.operands]
 
 

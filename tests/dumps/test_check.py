@@ -133,4 +133,4 @@ def test_only_newer_xla_updates_in_place_under_a_bitcast(metadata, kind):
 def test_a_source_line_is_unescaped_but_stays_text():
     metadata = r'metadata={op_name="a\033[2J\"b" source_file="caf\303\251.py" source_line=3}'
     module = hlo.parse(f"ENTRY main {{\n ROOT x = s32[] parameter(0), {metadata}\n}}")
-    assert str(Sources(module).of(module.entry.root)) == 'café.py:3 (a [2J"b)'
+    assert str(Sources(module).of(module.entry.root)) == 'at café.py:3 (a [2J"b)'

@@ -22,7 +22,7 @@ def commands_in(page):
 def assert_prints(command, expected, folder):
     environment = {**os.environ, "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
     result = subprocess.run(command, shell=True, cwd=folder, env=environment, capture_output=True, text=True)
-    matches = doctest.OutputChecker().check_output(expected.rstrip() + "...", result.stdout, doctest.ELLIPSIS)
+    matches = doctest.OutputChecker().check_output(expected + "...", result.stdout, doctest.ELLIPSIS)
     assert matches and result.returncode in (0, 1), result.stdout + result.stderr
 
 

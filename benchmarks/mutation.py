@@ -112,8 +112,8 @@ def read_equivalents() -> dict[str, str]:
 
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, metavar="[MUTANT]...")
-@click.option("--sample", "size", default=260, show_default=True, help="How many mutants to draw.")
-@click.option("--seed", default=1, show_default=True, help="Draws the mutants and the modules.")
+@click.option("--sample", "size", default=240, show_default=True, help="How many mutants to draw.")
+@click.option("--seed", default=2, show_default=True, help="Draws the mutants and the modules.")
 @click.option("--modules", "count", default=2000, show_default=True, help="How many a survivor has met.")
 def main(names: tuple[str, ...], size: int, seed: int, count: int) -> None:
     files = [

@@ -57,14 +57,16 @@ def _answers(
     aliases: hlo.Aliases = analysis.aliases_type(dataflow, can_share_buffer=hook)
     ordering: hlo.Ordering = analysis.ordering_type(aliases, name)
     aliases.verify()
-    values = [v for v in dataflow.values if dataflow.call_graph.runs_on_buffers(v.instruction.parent)]
-    answers: list[_Answer] = [("values", (), list(dataflow.values))]
+    everywhere = list(dataflow.values)
+    values = [v for v in everywhere if dataflow.call_graph.runs_on_buffers(v.instruction.parent)]
+    answers: list[_Answer] = [("values", (), everywhere)]
     rng = Random(len(values))
     for _ in range(min(count, 4 * len(values) ** 2)):
-        a = rng.choice(values)
+        pool = everywhere if rng.random() < 0.2 else values
+        a = rng.choice(pool)
         uses = sorted(dataflow.uses(a), key=str)
         is_near = uses and rng.random() < 0.6
-        b = rng.choice(_around(rng.choice(uses).instruction, values) if is_near else values)
+        b = rng.choice(_around(rng.choice(uses).instruction, pool) if is_near else pool)
         asked: list[tuple[Callable[..., object], tuple[object, ...]]] = [
             (dataflow.id_of, (a,)),
             (aliases.buffer_of, (a,)),
@@ -73,6 +75,7 @@ def _answers(
             (ordering.live_range_strictly_before, (a, b)),
             (ordering.may_interfere, (a, b)),
             *((ordering.use_before_definition, (use, b)) for use in uses[:3]),
+            *((aliases.can_share, (use, b.index)) for use in uses if use.instruction is b.instruction),
         ]
         answers += [(query.__name__, about, query(*about)) for query, about in asked]
         answers += [

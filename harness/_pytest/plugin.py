@@ -104,6 +104,7 @@ class _Controller:
         self._config = config
         self._files: set[Path] = set()
         self._known_failing: set[str] = set()
+        self._known_passing: set[str] = set()
         self._has_run = False
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -113,6 +114,7 @@ class _Controller:
 
         self._has_run = True
         self._known_failing.update(news.get("known", ()))
+        self._known_passing.update(news.get("fixed", ()))
         if "name" in news:
             path = Path(self._config.getoption("hlocheck_out")) / Path(news["name"]).name
             if news["text"] is None:
@@ -131,5 +133,5 @@ class _Controller:
             )
             for path in sorted(self._files):
                 terminalreporter.line(f"Saved {path}")
-            for name in sorted(settings["known"].keys() - self._known_failing):
+            for name in sorted(self._known_passing - self._known_failing):
                 terminalreporter.line(f"Fixed, for the properties that ran: {name}")

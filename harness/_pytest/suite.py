@@ -54,7 +54,8 @@ def suite(
         settings = settings_of(request.config)
         for path, text in settings["known"].items():
             hunter.replay(Saved(Path(path), text), is_known=True)
-        _tell_controller(request.node, known=[str(entry.path) for entry in ledger.known])
+        known = [str(entry.path) for entry in ledger.known]
+        _tell_controller(request.node, known=known, fixed=list(map(str, ledger.fixed)))
         for saved in _readable(settings["saved"], out) if hlocheck_shard[0] == 0 else ():
             hunter.replay(saved, is_known=False)
         for numbers in takewhile(lambda _: not ledger.is_over(), batches(budget)):

@@ -17,7 +17,7 @@ def best_seconds(command: str, path: Path) -> float:
 
 def main(folders: list[str]) -> int:
     ratios = []
-    for dump in (dump for folder in folders or [TRANSFORMER] for dump in find_dumps(folder)):
+    for dump in (dump for folder in folders or [str(TRANSFORMER)] for dump in find_dumps(folder)):
         analyze, check, copies = (best_seconds(name, dump.path) for name in ("analyze", "check", "copies"))
         ratios.append(check / analyze)
         print(f"{dump.path.name}, CPU seconds: analyze {analyze:.2f}, check {check:.2f}, copies {copies:.2f}")

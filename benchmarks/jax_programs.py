@@ -52,7 +52,8 @@ class Writer:
         return HEADER + "".join(f"    {line}\n" for line in [*lines, f"return {', '.join(results)}"])
 
     def block(self, shape: Shape, depth: int) -> list[str]:
-        kinds: list[Callable[[Shape, int], list[str]]] = [self.update] * 5 + [
+        kinds: list[Callable[[Shape, int], list[str]]] = [
+            *[self.update] * 5,
             self.other,
             self.in_another_shape,
         ]

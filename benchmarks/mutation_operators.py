@@ -43,7 +43,9 @@ class Mutant:
             def visit(self, node: ast.AST) -> ast.AST:
                 return ast.copy_location(new, old) if node is old else self.generic_visit(node)
 
-        return compile(ast.fix_missing_locations(Swap().visit(self.tree)), self.path, "exec")
+        tree = ast.fix_missing_locations(Swap().visit(self.tree))
+        assert isinstance(tree, ast.Module)
+        return compile(tree, self.path, "exec")
 
 
 def mutants_of(path: Path) -> Iterator[Mutant]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from random import Random
 
 import click
+import speed_harness
 import speed_modules
 import speed_processes
 import speed_sampling
@@ -214,6 +215,8 @@ def main(files: tuple[str, ...], with_xla: bool, with_growth: bool) -> None:
         if with_growth:
             verdicts.append(report("Ten times the size", growth(Path(scratch))))
         verdicts.append(report("Generated modules", small_modules(xla, Path(scratch))))
+        verdicts.append(report("The oracle, on all pairs of buffers", speed_harness.oracle()))
+        verdicts.append(report("Fuzzing", speed_harness.fuzzing(xla, Path(scratch))))
     if not with_xla:
         click.echo("The targets that are ratios to XLA were not measured: add --xla.")
     raise SystemExit(0 if all(verdicts) else 1)

@@ -25,17 +25,3 @@ class Names:
             name = f"{stem}.{suffix}"
         self._taken.add(name)
         return name
-
-
-def with_unique_names(module: Module) -> Module:
-    """The module itself if no two instructions share a name, and otherwise a copy in which none do."""
-    if len({instruction.name for instruction in module.instructions()}) == module.instruction_count:
-        return module
-    module = module.clone()
-    names, seen = Names.of(module), set()
-    for computation in reversed(module.computations):
-        for instruction in computation.instructions:
-            if instruction.name in seen:
-                instruction.name = names.fresh(instruction.name)
-            seen.add(instruction.name)
-    return module

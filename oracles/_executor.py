@@ -134,8 +134,7 @@ class Run:
         task = self._task(instruction, trips, needs)
         task.reads = {(number, index): operands[number][index] for number, index in effects.reads}
         held = {index: Token(Position(instruction, index), trips) for index in effects.writes}
-        tables = [index for index, shape in instruction.shape.subshapes.items() if shape.is_tuple]
-        task.writes = [*held.values(), *(Token(Position(instruction, index), trips) for index in tables)]
+        task.writes = list(held.values())
         held |= {index: operands[number][inner] for index, (number, inner) in effects.forwards.items()}
         if instruction.opcode == "async-start":
             result, wrapped = self._call(instruction.callees[0], operands, [task], trips)

@@ -54,9 +54,9 @@ class Storage:
         self._known: dict[Position, Sequence[Hashable]] = {}
         self.writes_to: dict[Hashable, int] = {}
         self.cell_of_write: list[Hashable] = []
-        """`None` for a write that the facts have no value for, and for a tuple's table."""
+        """`None` for a write that the facts have no value for."""
         for write in unrolling.writes:
-            cells = () if write.sources & unrolling.tables else self.cells_at(write.position)
+            cells = self.cells_at(write.position)
             self.cell_of_write.append(cells[0] if cells else None)
             if cells:
                 self.writes_to[cells[0]] = self.writes_to.get(cells[0], 0) | write.sources

@@ -199,8 +199,7 @@ class Oracle:
         victim, invader = (storage.cell_of_write[write.number] for write in (source, intruder))
 
         def cells(position: Position) -> list[Hashable]:
-            found = storage.cells_at(position)[:1] if position.shape.is_array else ()
-            return [victim if cell == invader else cell for cell in found]
+            return [victim if cell == invader else cell for cell in storage.cells_at(position)[:1]]
 
         def spares(writer: Instruction, slot: Slot, output: Index) -> bool:
             is_in_question = writer is read.reader and slot == read.slot

@@ -102,8 +102,6 @@ class Unrolling:
         self.writes: list[Write] = []
         self.reads: list[Read] = []
         self.bindings: list[Binding] = []
-        self.tables = 0
-        """The writes of tuples' tables of pointers. Nothing reads them."""
         self.tuple_select: Instruction | None = None
         self._by_dependency: list[Sequence[int]] = [()]
         self._by_schedule: list[Sequence[int]] = [()]
@@ -227,10 +225,6 @@ class Unrolling:
             )
         for index in writes:
             flows[index] = self._write(instruction, index, trips, guard, step)
-        if instruction.shape.is_tuple:
-            for index, shape in instruction.shape.subshapes.items():
-                if shape.is_tuple:
-                    self.tables |= self._write(instruction, index, trips, guard, step).sources
         if opcode == "async-start":
             result, end = self._computation(instruction.callees[0], operands, step, trips, guard)
             flows |= {(1, *index): flow for index, flow in result.items()}

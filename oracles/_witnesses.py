@@ -67,8 +67,6 @@ def replay(
         raise Undecided(NO_REPLAY)
 
     writer = name_of(intruder.position, intruder.trips)
-    if not intruder.position.shape.is_array:
-        writer = f"the table of pointers of the tuple {writer}"
     victim = name_of(source.position, source.trips)
     event = event or f"{writer} overwrites {victim}, {_still_needed(read, source, second is last)}"
     order = [task for task in machine.executed if task.instruction]
@@ -127,7 +125,3 @@ def sentence(*clauses: str) -> str:
 
 def instructions_of(tasks: Iterable[Task]) -> tuple[Instruction, ...]:
     return tuple(task.instruction for task in tasks if task.instruction)
-
-
-def run_to(run: Run, goal: Task) -> Sequence[Task]:
-    return run.tasks[: run.tasks.index(goal) + 1]

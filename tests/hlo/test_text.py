@@ -130,3 +130,14 @@ def test_the_builder_makes_what_the_parser_does():
     module = main.module(name="module")
     hlo.verify(module)
     assert hlo.to_text(module) == CLEAN
+
+
+def test_the_builder_nests_computations():
+    main, pair = hlo.Builder(), hlo.Shape.tuple_of([hlo.Shape.array("s32")] * 2)
+    callee = main.nested("second")
+    callee.get_tuple_element(callee.parameter(pair), 1)
+    given = main.parameter(pair)
+    main.add("call", pair.elements[1], [given], callees=[callee.finish()])
+    module = main.module(aliases=[hlo.Alias((), 0, (1,))])
+    hlo.verify(module)
+    assert facts_of(module)["values"][f"main/{given.name}{{1}}"]["live_out"]

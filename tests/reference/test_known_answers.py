@@ -95,6 +95,16 @@ def test_only_state_that_changes_has_phis(implementation):
     assert set(map(str, buffer.values)) == {*phis, "main/b{}", "body/new{}"}
     assert buffer in aliases.live_out_buffers
     assert ordering.executes_before(module.find("go"), module.find("new"))
+    held = dataflow.instruction_value_set(module.find("t"))
+    assert {index: str(value) for index, [value] in held.items()} == {
+        (): "main/t{}",
+        (0,): "main/a{}",
+        (1,): "main/b{}",
+    }
+    body = module.find("w").body
+    assert dataflow.call_graph.dominates(module.entry, body) and not dataflow.call_graph.dominates(
+        body, module.entry
+    )
 
 
 def test_without_phis_a_position_holds_every_source(implementation):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import click
@@ -24,7 +25,7 @@ def command(paths: tuple[str, ...], as_json: bool) -> None:
     """
 
     def report(dump: Dump) -> None:
-        module = load_scheduled(dump, read_module)
+        module = load_scheduled(dump, partial(read_module, keeps_shared=True))
         found, sources = judge_copies(module), Sources(module)
         if as_json:
             copies = [_json(copy, sources) for copy in found.copies]

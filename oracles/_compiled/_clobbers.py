@@ -56,6 +56,8 @@ def copied_slots(instruction: Instruction) -> dict[Index, Slot]:
     """Each output with the slot that it is a copy of, if the instruction does nothing but copy arrays."""
     if instruction.opcode == "copy":
         return {} if instruction.shape.is_tuple else {(): (0, ())}
+    if instruction.opcode == "copy-start":
+        return {(0, *index): (0, index) for index in instruction.operands[0].shape.array_indices}
     if instruction.opcode != "fusion":
         return {}
     root = instruction.callees[0].root
@@ -78,7 +80,7 @@ def copied_pairs(instruction: Instruction) -> list[tuple[Position, Position]]:
 def _without_idle_copies(semantics: Semantics, memory: Memory) -> Semantics:
     """A copy onto its own source changes nothing, so it spoils no read."""
     idle = {
-        worker: Effects(copied_slots(worker))
+        worker: _forwarding(semantics.effects(worker), copied_slots(worker))
         for worker in memory.origins.workers
         if (pairs := copied_pairs(worker))
         and all(memory.at(a) == memory.at(b) and is_same_layout(a, b) for a, b in pairs)
@@ -87,6 +89,10 @@ def _without_idle_copies(semantics: Semantics, memory: Memory) -> Semantics:
     changed = copy(semantics)
     changed.effects = lambda instruction: idle.get(instruction) or effects(instruction)  # type: ignore[assignment]
     return changed
+
+
+def _forwarding(effects: Effects, slots: dict[Index, Slot]) -> Effects:
+    return Effects({**effects.forwards, **slots}, tuple(i for i in effects.writes if i not in slots))
 
 
 def is_same_layout(a: Position, b: Position) -> bool:

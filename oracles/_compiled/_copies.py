@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from hlocheck.hlo import CallGraph, Computation, Instruction, Module, Position
+from hlocheck.hlo import CallGraph, Computation, Instruction, Module, Position, flatten
 from hlocheck.oracles._compiled._assignment import stored_bytes
 from hlocheck.oracles._compiled._clobbers import Clobber, copied_pairs, is_same_layout
 from hlocheck.oracles._compiled._hazards import Lead, verdict_of
@@ -24,7 +24,9 @@ _MOST_CLOBBERS_REORDERED = 32
 
 @dataclass(frozen=True)
 class Copy:
-    """`trips` is the product of the trip counts of the loops around it; one that is not known counts as 1.
+    """`trips` is the product of the trip counts of the loops around it, summed over its computation's callers.
+
+    A trip count that is not known counts as 1.
 
     `reason` is the witness's text if there is one. `reordering` would make a needed copy needless.
     """
@@ -47,7 +49,7 @@ class CopyReport(NamedTuple):
 
 
 def judge_copies(module: Module) -> CopyReport:
-    """Of a flat module, with each buffer one piece of storage: an assignment would not outlast a removal."""
+    """With each buffer one piece of storage: an assignment would not outlast a removal."""
     remover = _Remover(module)
     copies = [remover.judge(copy) for copy in sorted(remover.copies(), key=lambda c: -c.size * c.trips)]
     together: list[Instruction] = []
@@ -58,8 +60,19 @@ def judge_copies(module: Module) -> CopyReport:
 
 
 class _Remover:
+    """A copy in a shared computation has a clone for each caller, and they can only go together."""
+
     def __init__(self, module: Module) -> None:
-        self._module, self._calls = module, CallGraph(module)
+        self._module = flatten(module)
+        self._calls = CallGraph(self._module)
+        self._clones: dict[Instruction, list[Instruction]] = {}
+        pending = [(module.entry, self._module.entry)]
+        for written, flat in pending:
+            for original, clone in zip(written.instructions, flat.instructions, strict=True):
+                callees = zip(original.callees, clone.callees, strict=True)
+                pending += [pair for pair in callees if self._calls.runs_on_buffers(pair[1])]
+                if original.opcode == "copy" or copied_pairs(original):
+                    self._clones.setdefault(original, []).append(clone)
         self._known = cache(self._find_known)
         self._trips = cache(self._count_trips)
 
@@ -72,13 +85,13 @@ class _Remover:
         return in_buffers(self._semantics)
 
     def copies(self) -> Iterator[Copy]:
-        pending = [self._module.entry]
-        for computation in pending:
-            for instruction in computation.instructions:
-                pending += filter(self._calls.runs_on_buffers, instruction.callees)
-                if (pairs := _pairs(instruction)) or instruction.opcode == "copy":
-                    size = sum(stored_bytes(result.shape) for result, _ in pairs)
-                    yield Copy(instruction, size, *self._trips(computation))
+        for copy, clones in self._clones.items():
+            size = sum(stored_bytes(result.shape) for result, _ in copied_pairs(copy))
+            trips, are_known = zip(*(self._trips(clone.parent) for clone in clones), strict=True)
+            yield Copy(copy, size, sum(trips), all(are_known))
+
+    def _pairs(self, *copies: Instruction) -> list[tuple[Position, Position]]:
+        return [pair for copy in copies for clone in self._clones[copy] for pair in copied_pairs(clone)]
 
     def _count_trips(self, computation: Computation) -> tuple[int, bool]:
         if computation is self._module.entry:
@@ -94,12 +107,10 @@ class _Remover:
 
     def judge(self, copy: Copy) -> Copy:
         instruction = copy.instruction
-        for result, source in _pairs(instruction):
+        for result, source in copied_pairs(instruction):
             if not is_same_layout(result, source):
                 reason = f"It changes the layout or memory space, from {_shown(source)} to {_shown(result)}."
                 return replace(copy, verdict="needed", reason=reason)
-        if instruction.opcode == "copy-start":
-            return replace(copy, reason="the removal of an asynchronous copy is not modelled")
         verdict = verdict_of(self._new_leads(instruction))
         if verdict.witness:
             reason = verdict.witness.text
@@ -119,10 +130,10 @@ class _Remover:
 
     def _new_leads(self, copy: Instruction, others: Sequence[Instruction] = ()) -> Iterator[Lead]:
         """What is wrong in the copy's buffers once it and the others are gone, and was not before."""
-        removed = {copy, *others}
-        pairs = [pair for gone in removed for pair in copied_pairs(gone)]
+        removed = {clone for gone in (copy, *others) for clone in self._clones[gone]}
+        pairs = self._pairs(copy, *others)
         memory = self._memory.joined(pairs)
-        joined = buffers_at(memory, [result for result, _ in copied_pairs(copy)])
+        joined = buffers_at(memory, [result for result, _ in self._pairs(copy)])
         parts = buffers_at(
             self._memory, [p for pair in pairs for p in pair if buffers_at(memory, [p]) & joined]
         )
@@ -141,22 +152,25 @@ class _Remover:
 
     def _reordering(self, copy: Instruction) -> Reordering | None:
         """One that is tried out: with it, and without the copy, the whole module is safe."""
+        clone, *further = self._clones[copy]
+        if further:
+            return None
         try:
             keys = [lead.key for lead in islice(self._new_leads(copy), _MOST_CLOBBERS_REORDERED)]
             found = [key for key in keys if isinstance(key, Clobber)]
             if len(found) < len(keys) or not (reordering := reordering_for(self._calls, found)):
                 return None
-            memory = self._memory.joined(copied_pairs(copy))
+            memory = self._memory.joined(copied_pairs(clone))
             for order in written_orders(reordering):
                 with applied(reordering, order):
-                    if next(leads(self._semantics, memory, None, {copy}), None) is None:
+                    if next(leads(self._semantics, memory, None, {clone}), None) is None:
                         return reordering
         except Undecided:
             pass
         return None
 
     def _caveat(self, copy: Instruction) -> str:
-        pairs = copied_pairs(copy)
+        pairs = self._pairs(copy)
         if any(
             self._known(buffer) for buffer in buffers_at(self._memory, [p for pair in pairs for p in pair])
         ):
@@ -171,13 +185,6 @@ class _Remover:
         given = [w for w in memory.origins.writes if w.instruction.opcode in ("constant", "parameter")]
         results = [Position(root, index) for index in root.shape.array_indices if not aliased(index)]
         return len(results) - len(buffers_at(memory, results) - buffers_at(memory, given))
-
-
-def _pairs(instruction: Instruction) -> list[tuple[Position, Position]]:
-    if instruction.opcode != "copy-start":
-        return copied_pairs(instruction)
-    source = instruction.operands[0]
-    return [(Position(instruction, (0, *i)), Position(source, i)) for i in source.shape.array_indices]
 
 
 def _shown(position: Position) -> str:

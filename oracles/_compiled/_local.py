@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, takewhile
 
 from hlocheck.hlo import Index, Instruction, Module, Position
 from hlocheck.oracles._compiled._assignment import Slice
@@ -16,7 +16,7 @@ from hlocheck.oracles._witnesses import name_of
 
 # Libraries and other devices do this work, and promise nothing about when they are done with an operand.
 _OPAQUE = ("custom-call", "convolution", "dot", "dot-general", "fft", "ragged-dot", "scaled-dot", "topk")
-_TRANSFERS = ("all-gather", "all-to-all", "collective-permute", "copy-start", "reduce-scatter")
+_TRANSFERS = ("all-gather", "all-reduce", "all-to-all", "collective-", "copy-start", "reduce-scatter")
 # XLA's GPU back end lets the first output of these calls lie on this operand, with no annotation.
 _WORKS_IN_PLACE = {'"__cublas$lt$matmul"': 2, '"__cusolver$cholesky"': 0}
 _DONOR = re.compile(r"\(\s*(\d{1,9})\s*,\s*\{([\d,\s]*)\}")
@@ -37,6 +37,36 @@ def within(semantics: Semantics, memory: Memory, instruction: Instruction) -> It
         if here.overlaps(there)
     ]
     yield from over_operands(semantics, instruction, overlaps)
+
+
+def in_flight(memory: Memory, writes: Sequence[Position]) -> Iterator[Lead]:
+    """Writes to the operand of an all-reduce-start that does not work in place, before it is done.
+
+    Other transfers keep their sources in their results, so that their ends are seen to read them.
+    """
+    for start in (worker for worker in memory.origins.workers if worker.opcode == "all-reduce-start"):
+        for number, operand in enumerate(start.operands):
+            source, result = Position(operand, ()), Position(start, (number,) if start.shape.is_tuple else ())
+            if not (here := memory.at(source)) or here == memory.at(result):
+                continue
+            meanwhile = _until_done(start)
+            for write in (write for write in writes if write.instruction in meanwhile):
+                if (there := memory.at(write)) and here.overlaps(there):
+                    text = (
+                        f"{name_of(write)} overwrites {name_of(source)}, which {start.name} reads until it is "
+                        f"done{shared_bytes(memory, here, there)}."
+                    )
+                    hazard = Hazard(text, (start, write.instruction), source, write, start)
+                    yield certain((start, source, write), hazard)
+
+
+def _until_done(start: Instruction) -> set[Instruction]:
+    """What runs in the written order, callees included."""
+    later = start.parent.instructions[start.parent.instructions.index(start) + 1 :]
+    found = list(takewhile(lambda i: i.opcode != "all-reduce-done" or start not in i.operands, later))
+    for instruction in found:
+        found += [inner for callee in instruction.callees for inner in callee.instructions]
+    return set(found)
 
 
 def outputs_overlap(instruction: Instruction, a: Index, b: Index, where: str = "") -> Lead:

@@ -9,7 +9,7 @@ from hlocheck.hlo import CallGraph, Instruction, Module, Position
 from hlocheck.oracles._compiled._assignment import Assignment
 from hlocheck.oracles._compiled._clobbers import clobbers
 from hlocheck.oracles._compiled._hazards import Lead, verdict_of
-from hlocheck.oracles._compiled._local import on_read_only, outputs_overlap, over_operands, within
+from hlocheck.oracles._compiled._local import in_flight, on_read_only, outputs_overlap, over_operands, within
 from hlocheck.oracles._compiled._memory import Memory, as_assigned, in_buffers, misassigned
 from hlocheck.oracles._compiled._versions import NewerSemantics, newly_in_place
 from hlocheck.oracles._elements import Overlap
@@ -105,5 +105,6 @@ def leads(
     for worker in dict.fromkeys(write.instruction for write in writes):
         if worker.opcode != "parameter":
             yield from within(semantics, memory, worker)
+    yield from in_flight(memory, writes)
     yield from on_read_only(semantics.module, memory, writes)
     yield from clobbers(semantics, memory, allocations)

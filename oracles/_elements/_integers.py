@@ -54,13 +54,12 @@ def compute(instruction: Instruction, operands: list[Int], low: int, high: int) 
     left, right = operands
     if isinstance(left, int) and opcode in ("multiply", "and", "or", "xor"):
         left, right = right, left
-    result = _by_constant(opcode, left, right, high - low + 1) if isinstance(right, int) else None
-    if result is not None:
-        return wrap(result, low, high)
+    if isinstance(right, int):
+        return wrap(_by_constant(opcode, left, right, high - low + 1), low, high)
     return applied(_exact(opcode, low, high), (left, right), low, high)
 
 
-def _by_constant(opcode: str, left: Int, right: int, modulus: int) -> Int | None:
+def _by_constant(opcode: str, left: Int, right: int, modulus: int) -> Int:
     if opcode == "multiply":
         return left * right
     if opcode in ("divide", "remainder"):
@@ -70,27 +69,34 @@ def _by_constant(opcode: str, left: Int, right: int, modulus: int) -> Int | None
         if opcode == "remainder":
             return choose(is_natural, left % size, -(-left % size))
         return choose(is_natural, left // size, -(-left // size)) * (right // size)
-    if opcode == "and" and right >= 0 and right & (right + 1) == 0:
-        return left % (right + 1)
-    if opcode == "and" and right < 0 and ~right & -right == 0:
-        return left - left % -right
-    if opcode.startswith("shift"):
-        bits = modulus.bit_length() - 1
-        scale = 1 << (right if 0 <= right < bits else bits)
-        if opcode == "shift-left":
-            return left * scale
-        signed = opcode == "shift-right-arithmetic"
-        return (wrap(left, -modulus // 2, modulus // 2 - 1) if signed else left % modulus) // scale
-    return None
+    if opcode in ("and", "or", "xor"):
+        both = _masked(left, right)
+        return both if opcode == "and" else left + right - both * (1 if opcode == "or" else 2)
+    bits = modulus.bit_length() - 1
+    scale = 1 << (right if 0 <= right < bits else bits)
+    if opcode == "shift-left":
+        return left * scale
+    signed = opcode == "shift-right-arithmetic"
+    return (wrap(left, -modulus // 2, modulus // 2 - 1) if signed else left % modulus) // scale
+
+
+def _masked(value: Int, mask: int) -> Int:
+    """`value & mask`, with a term for each run of ones in the mask."""
+    if mask < 0:
+        return value - _masked(value, ~mask)
+    total: Int = 0
+    while mask:
+        first = mask & -mask
+        end = (mask + first) & ~mask
+        total += value % end - value % first
+        mask -= end - first
+    return total
 
 
 @cache
 def _exact(opcode: str, low: int, high: int) -> Callable[[int, int], int]:
     def function(left: int, right: int) -> int:
-        bitwise = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}.get(opcode)
-        result = bitwise(left, right) if bitwise else _by_constant(opcode, left, right, high - low + 1)
-        assert result is not None
-        return bounds(wrap(result, low, high))[0]
+        return bounds(wrap(_by_constant(opcode, left, right, high - low + 1), low, high))[0]
 
     return function
 

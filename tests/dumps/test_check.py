@@ -134,3 +134,16 @@ def test_a_source_line_is_unescaped_but_stays_text():
     metadata = r'metadata={op_name="a\033[2J\"b" source_file="caf\303\251.py" source_line=3}'
     module = hlo.parse(f"ENTRY main {{\n ROOT x = s32[] parameter(0), {metadata}\n}}")
     assert str(Sources(module).of(module.entry.root)) == 'at café.py:3 (a [2J"b)'
+
+
+@pytest.mark.parametrize(("order", "kind"), [((0, 1), "safe"), ((1, 0), "clobber")])
+def test_an_all_reduce_that_is_not_in_place_reads_its_operand_until_it_is_done(order, kind):
+    lines = ("done = s32[4] all-reduce-done(start)", "write = s32[4] negate(x)")
+    body = f"""x = s32[4] parameter(0)
+      start = s32[4] all-reduce-start(x), to_apply=sum, backend_config={{"backend":"NVSHMEM"}}
+      {lines[order[0]]}
+      {lines[order[1]]}
+      ROOT r = (s32[4], s32[4]) tuple(write, done)"""
+    header = "is_scheduled=true, input_output_alias={ {0}: (0, {}, may-alias) }"
+    adder = "sum {\n a = s32[] parameter(0)\n b = s32[] parameter(1)\n ROOT s = s32[] add(a, b)\n}"
+    assert kind_of(body, header, adder) == kind

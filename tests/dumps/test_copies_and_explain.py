@@ -126,3 +126,39 @@ def test_explain_takes_an_ordering(cli):
 def test_explain_refuses_what_is_no_array(cli, name, message):
     result = cli("explain", HAZARDS / "two_outputs_one_base_safe.hlo", name, "x")
     assert result.exit_code == 2 and message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("last", "verdict"), [("abs(second)", "needless"), ("dynamic-update-slice(second, u, i)", "needed")]
+)
+def test_a_copy_in_a_shared_computation_is_judged_for_all_callers(cli, saved, last, verdict):
+    text = f"""f {{
+      p = s32[4] parameter(0)
+      ROOT c = s32[4] copy(p)
+    }}
+    ENTRY main {{
+      x = s32[4] parameter(0)
+      u = s32[1] parameter(1)
+      i = s32[] parameter(2)
+      first = s32[4] call(x), to_apply=f
+      second = s32[4] call(x), to_apply=f
+      last = s32[4] {last}
+      ROOT r = s32[4] add(first, last)
+    }}"""
+    copies, _ = copies_of(cli, saved(text))
+    assert [(name, copy["verdict"], copy["trips"]) for name, copy in copies.items()] == [("c", verdict, 2)]
+
+
+@pytest.mark.parametrize(("other", "verdict"), [("x", "needless"), ("source", "needed")])
+def test_an_asynchronous_copy_is_judged_like_another(cli, saved, other, verdict):
+    text = f"""ENTRY main {{
+      x = s32[4] parameter(0)
+      u = s32[1] parameter(1)
+      i = s32[] parameter(2)
+      source = s32[4] negate(x)
+      start = (s32[4], s32[4], u32[]) copy-start(source)
+      done = s32[4] copy-done(start)
+      updated = s32[4] dynamic-update-slice(done, u, i)
+      ROOT r = s32[4] add(updated, {other})
+    }}"""
+    assert copies_of(cli, saved(text))[0]["start"]["verdict"] == verdict

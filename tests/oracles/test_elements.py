@@ -1,11 +1,14 @@
 """Element-level verdicts on examples that the generated fusions do not reach, at sizes no enumeration could."""
 
 import re
+from itertools import product
+from operator import and_, or_, xor
 
 import pytest
 
 from hlocheck import hlo
 from hlocheck.oracles._elements import Overlap, overlap_hazard, trip_count
+from hlocheck.oracles._elements._integers import compute
 
 SUM = "sum {\n l = f32[] parameter(0)\n r = f32[] parameter(1)\n ROOT s = f32[] add(l, r)\n}\n"
 
@@ -132,3 +135,24 @@ def test_a_loop_counter_stays_within_its_bounds(limit, status):
     }}""")
     assert trip_count(module.entry.root, module) == limit
     assert overlap_hazard(module.find("f"), [Overlap((), 0)], module).status == status
+
+
+@pytest.mark.parametrize(
+    ("opcode", "mask", "status"),
+    [("and", 6, "safe"), ("and", -6, "safe"), ("and", 5, "unsafe"), ("or", 1, "unsafe"), ("or", 5, "unsafe")],
+)
+def test_starts_may_be_masked(opcode, mask, status):
+    """Windows of two elements that start at even places are the same or apart."""
+    fused = f"""mask = s32[] constant({mask})
+      from = s32[] {opcode}(i, mask)
+      to = s32[] {opcode}(j, mask)
+      window = f32[2] dynamic-slice(p, from), dynamic_slice_sizes={{2}}
+      ROOT w = f32[8] dynamic-update-slice(p, window, to)"""
+    assert verdict_on(fused, "f32[8]").status == status
+
+
+@pytest.mark.parametrize(("opcode", "function"), [("and", and_), ("or", or_), ("xor", xor)])
+def test_bitwise_operations_are_exact(opcode, function):
+    instruction = hlo.parse(f"a = s4[] parameter(0)\n r = s4[] {opcode}(a, a)").entry.root
+    for left, right in product(range(-8, 8), repeat=2):
+        assert compute(instruction, [left, right], -8, 7) == function(left, right)

@@ -7,6 +7,7 @@ from hlocheck import generators, hlo
 from hlocheck._adapters.python import as_facts
 from hlocheck._properties.differences import first_difference, in_order_of
 from hlocheck._properties.outcome import Failure
+from hlocheck._properties.subject import with_every_value_compared
 from hlocheck._properties.trial import Trial
 from hlocheck.hlo._facts import set_bits
 
@@ -40,7 +41,9 @@ def _follow_edits(trial: Trial, analysis: hlo.FollowsEdits, rng: Random) -> Fail
                 edits.append(change)
                 trial.outcome._premises.add("incremental")
                 subject.call(module, lambda: follower.update(edits[-1]))
-        updated = subject.call(module, lambda: as_facts(follower.facts(request)))
+        updated = subject.call(
+            module, lambda: with_every_value_compared(as_facts(follower.facts(request)), module)
+        )
         if difference := first_difference(updated, subject.facts(module, request)):
             steps = "; ".join(edit.description for edit in edits)
             message = f"{subject.name} updates its facts wrongly\nEdits: {steps}.\n"

@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from hlocheck import hlo
@@ -45,7 +45,9 @@ class Subject:
         return self.goes_beyond_xla or getattr(self.analysis, "takes_shared_computations", False)
 
     def facts(self, module: hlo.Module, request: hlo.Request) -> hlo.Facts:
-        return self.call(module, lambda: as_facts(self.analysis.facts(module, request)))
+        return self.call(
+            module, lambda: with_every_value_compared(as_facts(self.analysis.facts(module, request)), module)
+        )
 
     def call(self, module: hlo.Module, question: Callable[[], _T]) -> _T:
         try:
@@ -85,3 +87,22 @@ class Subject:
             raise TimedOut(f"no answer within {seconds:.1f} s") from None
         finally:
             signal.signal(signal.SIGPROF, previous)
+
+
+def with_every_value_compared(facts: hlo.Facts, module: hlo.Module) -> hlo.Facts:
+    """A value that interference covers but does not list has no partners. That claim must not go unchecked."""
+    if not facts.interference:
+        return facts
+    covered = {
+        computation.name for computation in filter(hlo.CallGraph(module).is_control_flow, module.computations)
+    }
+    names = [name for name in facts.values if name.partition("/")[0] in covered]
+    interference = {}
+    for ordering, answer in facts.interference.items():
+        if absent := [name for name in names if name not in answer.numbers]:
+            zeros = [0] * len(absent)
+            rows = None if answer.rows is None else [*answer.rows, *zeros]
+            interference[ordering] = hlo.Interference(
+                [*answer.names, *absent], [*answer.partners, *zeros], rows
+            )
+    return replace(facts, interference={**facts.interference, **interference}) if interference else facts

@@ -6,7 +6,7 @@ from hlocheck import hlo, planning
 from hlocheck._adapters.errors import Crashed
 from hlocheck._adapters.python import as_facts
 from hlocheck._properties.outcome import Outcome
-from hlocheck._properties.subject import Broke, Subject
+from hlocheck._properties.subject import Broke, Subject, with_every_value_compared
 from hlocheck._properties.well_formed import require_well_formed
 from hlocheck.oracles import Oracle
 
@@ -44,7 +44,7 @@ class Answers:
     def _ask(self, request: hlo.Request) -> hlo.Facts:
         facts = as_facts(self.subject.analysis.facts(self.module, request))
         require_well_formed(facts, self.module, request)
-        return facts
+        return with_every_value_compared(facts, self.module)
 
     def in_mode(self, request: hlo.Request) -> hlo.Facts:
         """Dataflow in a mode other than the default. Someone else's analysis may ignore the mode."""

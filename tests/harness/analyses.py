@@ -71,6 +71,11 @@ class NothingInterferes(Clean):
         return replace(facts, interference=none)
 
 
+class ComparesNothing(Clean):
+    def spoil(self, facts, module):
+        return replace(facts, interference=dict.fromkeys(facts.interference, hlo.Interference([], [], [])))
+
+
 class EverythingInterferes(Clean):
     def spoil(self, facts, module):
         def everything(names):

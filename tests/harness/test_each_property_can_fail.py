@@ -1,3 +1,4 @@
+from dataclasses import replace
 from importlib import import_module
 
 import pytest
@@ -32,6 +33,7 @@ def analyses(folder):
         ("MergesNothing", "must-alias", "unsound"),
         ("NothingInterferes", "buffer", "unsound"),
         ("NothingInterferes", "sharing", "unsound"),
+        ("ComparesNothing", "sharing", "unsound"),
         ("NothingInterferes", "planned", "unsound"),
         ("InsertsNoCopies", "planned", "unsound"),
         ("EverythingInterferes", "agreement", "mismatch"),
@@ -72,3 +74,16 @@ def test_an_unknown_property_is_refused():
 @given(generators.modules())
 def test_the_strategy_works_in_ones_own_test(module):
     assert not hlocheck.check(module, "optimized", against=None, properties=["flow", "sharing"]).failures
+
+
+def test_values_without_partners_may_be_left_out(analyses):
+    class Sparse(analyses.Clean):
+        def spoil(self, facts, module):
+            pairs = {name: list(answer.pairs()) for name, answer in facts.interference.items()}
+            listed = {
+                name: hlo.Interference.from_pairs(dict.fromkeys(sum(p, ())), p) for name, p in pairs.items()
+            }
+            return replace(facts, interference=listed)
+
+    outcome = hlocheck.check(hlo.parse("p = f32[4] parameter(0) n = negate(p)"), Sparse)
+    assert (outcome.failures, outcome.undecided) == ([], {})

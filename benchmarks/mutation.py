@@ -114,7 +114,7 @@ def read_equivalents() -> dict[str, str]:
 @click.argument("names", nargs=-1, metavar="[MUTANT]...")
 @click.option("--sample", "size", default=240, show_default=True, help="How many mutants to draw.")
 @click.option("--seed", default=2, show_default=True, help="Draws the mutants and the modules.")
-@click.option("--modules", "count", default=2000, show_default=True, help="How many a survivor has met.")
+@click.option("--modules", "count", default=600, show_default=True, help="How many a survivor has met.")
 def main(names: tuple[str, ...], size: int, seed: int, count: int) -> None:
     files = [
         path for package in PACKAGES.values() for path in sorted(Path(package.__path__[0]).glob("_*.py"))

@@ -211,8 +211,7 @@ def _async_step(step: Instruction) -> None:
 def _collective_start(start: Instruction) -> None:
     _part(start, start, (1,))
     if len(start.operands) > 1 and "slice_sizes" not in start.attributes:
-        for number in range(len(start.operands)):
-            _carries(start, (0, number), number)
+        _carries_each(start, (0,), len(start.operands))
     else:
         _carries(start, (0,), 0)
     if "slice_sizes" in start.attributes:
@@ -221,8 +220,26 @@ def _collective_start(start: Instruction) -> None:
 
 def _updates_each(instruction: Instruction, count: int) -> None:
     _require(count, f"{instruction.opcode} has too few operands", instruction)
+    if any(operand.shape.is_tuple for operand in instruction.operands):
+        _on_arrays(instruction)
+    if count > 1:
+        _carries_each(instruction, (), count)
+    else:
+        _carries(instruction, (), 0)
+
+
+def _carries_each(instruction: Instruction, index: Index, count: int) -> None:
+    """The tuple at `index` has an element for each of the first operands, and no other."""
     for number in range(count):
-        _carries(instruction, (number,) if count > 1 else (), number)
+        _carries(instruction, (*index, number), number)
+    if (given := len(instruction.shape.at(index).elements)) != count:
+        name = instruction.name + format_index(index)
+        raise InvalidModule(f"{name} has {given} elements, but its operands call for {count}", instruction)
+
+
+def _copy_start(start: Instruction) -> None:
+    _carries(start, (1,), 0)
+    _carries(start, (0,), 0)
 
 
 def _select(select: Instruction) -> None:
@@ -239,11 +256,18 @@ def _on_arrays(instruction: Instruction) -> None:
 def _bitcast(bitcast: Instruction) -> None:
     same_parts = bitcast.shape.indices == bitcast.operands[0].shape.indices
     _require(same_parts, "a bitcast cannot add or remove tuples", bitcast)
+    _require(_keeps_arrays(bitcast), "a bitcast cannot make an array of a token", bitcast)
+
+
+def _keeps_arrays(instruction: Instruction) -> bool:
+    """Whether the operand has an array wherever the result has one."""
+    arrays, given = instruction.shape.array_indices, instruction.operands[0].shape.array_indices
+    return arrays == given or set(arrays) <= set(given)
 
 
 def _recv_done(done: Instruction) -> None:
     same_parts = _part(done, done, (0,)).indices == _part(done, done.operands[0], (0,)).indices
-    _require(same_parts, "recv-done must return what its recv receives", done)
+    _require(same_parts and _keeps_arrays(done), "recv-done must return what its recv receives", done)
 
 
 def _has_array_result(instruction: Instruction) -> None:
@@ -269,7 +293,7 @@ _RULES: dict[str, Callable[[Instruction], None]] = {
     ),
     "conditional": _conditional,
     "copy-done": lambda done: _carries(done, (), 0, (0,)),
-    "copy-start": lambda start: _carries(start, (1,), 0),
+    "copy-start": _copy_start,
     "custom-call": _operand_aliases,
     "get-tuple-element": _get_tuple_element,
     "ragged-all-to-all": lambda exchange: _carries(exchange, (), 1),
@@ -277,6 +301,7 @@ _RULES: dict[str, Callable[[Instruction], None]] = {
     "scatter": lambda scatter: _updates_each(scatter, len(scatter.operands) // 2),
     "select": _select,
     "send": lambda send: _carries(send, (0,), 0),
+    "send-done": lambda done: _require(not done.shape.array_indices, "send-done returns a token", done),
     "set-dimension-size": _on_arrays,
     "sort": lambda sort: _updates_each(sort, len(sort.operands)),
     "tuple": _tuple,

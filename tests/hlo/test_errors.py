@@ -161,3 +161,22 @@ def test_mutated_text_raises_only_our_error_or_prints_back():
 def test_text_cut_anywhere_in_the_entry_says_so():
     for end in range(LOOP.index("ENTRY") + 6, len(LOOP) - 1):
         assert "cut off" in error_in(LOOP[:end]), LOOP[:end]
+
+
+@pytest.mark.parametrize(
+    ("instruction", "cause"),
+    [
+        ("((A, A, A), (A, A, A)) collective-permute-start(a, a)", "r{0} has 3 elements"),
+        ("((A, A, A), (A, A, A)) all-gather-start(a, a)", "r{0} has 3 elements"),
+        ("(A, A, A) all-reduce-start(a, a)", "r{} has 3 elements"),
+        ("(A, A, A) scatter(a, a, a, a, a)", "r{} has 3 elements"),
+        ("((A), A, u32[]) copy-start(a)", "the shapes differ"),
+        ("(A, A) send-done(pair)", "returns a token"),
+        ("(A, A) recv-done(pair)", "what its recv receives"),
+        ("(A, token[]) all-reduce-start(pair)", "works on arrays"),
+        ("A bitcast(t)", "an array of a token"),
+    ],
+)
+def test_a_result_may_not_hold_more_than_it_is_given(instruction, cause):
+    text = "a = A parameter(0)\n t = token[] parameter(1)\n pair = (A, token[]) tuple(a, t)\n r = "
+    assert cause in error_in((text + instruction).replace("A", "s32[4]"))

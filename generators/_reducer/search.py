@@ -25,6 +25,7 @@ _PASSES: tuple[Pass, ...] = (
     simplifying.custom_calls,
     cutting.roots,
     simplifying.opcodes,
+    simplifying.results,
     simplifying.shapes,
 )
 _LAST_RESORTS: tuple[Pass, ...] = (

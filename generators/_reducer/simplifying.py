@@ -7,6 +7,7 @@ from hlocheck.generators._reducer.moves import (
     Inapplicable,
     Move,
     editable,
+    has_free_result,
     keep_operands,
     replace,
     replaceable,
@@ -16,7 +17,7 @@ from hlocheck.generators._reducer.moves import (
 )
 from hlocheck.generators._rewrite import is_chained
 from hlocheck.generators._shapes import FLAG, INDEX, VECTOR, literal
-from hlocheck.hlo import AliasConfig, Computation, Instruction, Module, Shape
+from hlocheck.hlo import AliasConfig, CallGraph, Computation, Instruction, Module, Shape
 
 _OF_ANY_SHAPE = frozenset({
     "parameter", "tuple", "get-tuple-element", "while", "conditional", "call", "fusion", "custom-call", "copy",
@@ -50,6 +51,25 @@ def opcodes(module: Module) -> Iterator[Move]:
                 yield from ((_become, instruction, plain, [source]) for source in sources)
         if shape.dimensions and (maker.opcode in _MAY_UPDATE or any(map(is_chained, maker.operands))):
             yield from ((_become_update, instruction, source) for source in sources)
+
+
+def results(module: Module) -> Iterator[Move]:
+    """A root of several outputs becomes the sum of two operands, where nothing minds the new shape."""
+    graph = CallGraph(module)
+    for computation in editable(module):
+        root = computation.root
+        if root.shape.is_tuple and not root.users and has_free_result(graph, computation):
+            arrays = [
+                i
+                for i in dict.fromkeys(root.operands)
+                if i.shape.dimensions and i.shape.element_type == "s32"
+            ]
+            if len(terms := [i for i in arrays if i.shape == arrays[0].shape]) > 1:
+                yield _become_sum, root, terms[:2]
+
+
+def _become_sum(module: Module, old: Instruction, terms: Sequence[Instruction]) -> None:
+    replace(old, [Instruction(old.name, "add", terms[0].shape, terms)])
 
 
 def _become(module: Module, old: Instruction, opcode: str, operands: Sequence[Instruction]) -> None:

@@ -46,7 +46,9 @@ def effects_of(instruction: Instruction) -> Effects:
         held = {index: (index[1], index[2:]) for index in arrays if index[0] == 0 and len(index) > 1}
         return Effects(held, tuple(index for index in arrays if index[0] > 1))
     if opcode == "async-done":
-        context = tuple(slot for slot in _operand_arrays(instruction) if slot[1][0] > 1)
+        # XLA's versions differ on whether an async-update passes its context on, so neither is demanded.
+        slots = _operand_arrays(instruction) if instruction.operands[0].opcode == "async-start" else ()
+        context = tuple(slot for slot in slots if slot[1][0] > 1)
         return Effects({index: (0, (1, *index)) for index in arrays}, (), context)
     held = _held_by_transfer(instruction)
     return Effects(held, tuple(index for index in arrays if index not in held), _operand_arrays(instruction))

@@ -33,10 +33,12 @@ def explains(known: Finding, new: Finding) -> bool:
 def is_certain(known: Finding, new: Finding) -> bool:
     """Whether `known` explains `new` whatever that shrinks to.
 
-    A crash's key says where it happens. Which phis and copies are left over depends on the order of work, and on no
-    one structure.
+    The key of a crash says where it happens, and that of malformed facts how. Which phis and copies are left over
+    depends on the order of work, and on no one structure.
     """
-    is_told_by_key = new.kind == "crash" or new.property == "copies" or new.keys[0].endswith("/phis")
+    is_told_by_key = (
+        new.kind in ("crash", "malformed") or new.property == "copies" or new.keys[0].endswith("/phis")
+    )
     return is_told_by_key and not known.oddities and new.keys[0] in known.keys
 
 
@@ -59,7 +61,9 @@ def _can_lead_to(known: Finding, new: Finding) -> bool:
 
 
 def _usually_leads_to(known: Finding, new: Finding) -> bool:
-    """Without an oddity in common, only the direct effects of wrong pairs count."""
+    """Without an oddity in common, only the direct effects of malformed facts and of wrong pairs count."""
+    if known.kind == "malformed":
+        return bool(known.features) and new.kind in _WRONG_ANSWERS
     if known.property in _ABOUT_PAIRS:
         return new.property in (*_ABOUT_PAIRS, *_ABOUT_PLANS) or new.keys[0].endswith("/missing pair")
     return known.keys[0].endswith("/extra pair") and new.property == "copies"

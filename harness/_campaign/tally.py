@@ -22,6 +22,8 @@ class Tally:
     undecided: int = 0
     outside_contract: int = 0
     skipped: int = 0
+    unanswered: int = 0
+    """By the second analysis."""
     pairs_called_interfering: int = 0
     pairs_proved_safe: int = 0
     features: Counter[str] = field(default_factory=Counter)
@@ -40,6 +42,7 @@ class Tally:
             bool(outcome.undecided),
             bool(outcome.outside_contract),
             is_skipped,
+            "agreement" in outcome.undecided,
             *outcome._precision,
             Counter(features_of(module)),
             Counter(outcome._checked),

@@ -1,6 +1,7 @@
 """The options and the ending that `fuzz`, `test` and `reduce` share."""
 
 import functools
+import math
 import signal
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +20,15 @@ from hlocheck._reports import summary, terminal
 
 _Command = Callable[..., None]
 _FILE = click.Path(dir_okay=False, path_type=Path)
-SECONDS = click.FloatRange(0, 10**7, min_open=True)
+
+
+class _Seconds(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        seconds = super().convert(value, param, ctx)
+        return self.fail("nan is no number of seconds", param, ctx) if math.isnan(seconds) else seconds
+
+
+SECONDS = _Seconds(0, 10**7, min_open=True)
 
 jobs_option = click.option(
     "-j",
@@ -108,4 +117,8 @@ def conclude(
     if ledger.tally.modules and not ledger.tally.checked:
         reasons = ledger.tally.why_skipped + ledger.tally.why_undecided
         raise hlo.HloError(f"no module could be checked: {reasons.most_common(1)[0][0]}")
+    if setup.against != "none" and ledger.tally.unanswered and not ledger.tally.checked["agreement"]:
+        raise hlo.HloError(
+            f"{setup.against} answered for no module: {ledger.tally.why_undecided.most_common(1)[0][0]}"
+        )
     return 130 if ledger.is_interrupted else 0

@@ -96,6 +96,7 @@ def command(
     if seconds is None and examples is None:
         seconds, examples = profile_seconds, profile_examples
     seed = next(choice for choice in (seed, profile_seed, fresh_seed()) if choice is not None)
+    budget = Budget(seed, seconds, examples, read_shard(shard), shrink_time, fail_fast)
     known = [saved for name in baselines for saved in read_baseline(name)]
     modules = [read_module(path) for path in starts]
     _require_writable(out)
@@ -103,7 +104,6 @@ def command(
 
     against = "the oracle" if setup.against == "none" else f"{setup.against} and the oracle"
     note(f"Checking {setup.analysis} against {against}, with seed {seed}, on {jobs} core{'s' * (jobs > 1)}.")
-    budget = Budget(seed, seconds, examples, read_shard(shard), shrink_time, fail_fast)
     ledger = Ledger(budget, out, lambda path: setup.command("test", path), jobs)
     with live_progress(ledger) as refresh:
         run_campaign(

@@ -127,6 +127,8 @@ def test_the_page_marks_the_colliding_values_and_charts_them():
         (["--analysis", "analyses:Absent"], "cannot load the analysis"),
         (["--analysis", "analyses:has"], "needs a method facts"),
         (["--analysis", "exec:./absent"], "absent"),
+        (["--against", "exec:true", "--seed", "1", "--examples", "4"], "exec:true answered for no module"),
+        (["--time", "nan"], "no number of seconds"),
         (["--shard", "3/2"], "I from 1 to N"),
         (["--baseline", "absent"], "no folder of findings"),
         (["--out", "analyses.py/findings"], "cannot save findings"),

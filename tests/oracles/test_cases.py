@@ -139,3 +139,12 @@ def test_a_solver_that_gives_up_is_unknown(monkeypatch):
     module, facts = case(BITCAST)
     monkeypatch.setattr(_solver.z3.Solver, "check", lambda *_: _solver.z3.unknown)
     assert Oracle(module).sharing(without(facts), "dependency").status == "unknown"
+
+
+def test_an_async_update_may_define_a_context_of_its_own():
+    chain = "((f32[4]), f32[4], u32[])"
+    module, facts = case(f"""p = f32[4] parameter(0) s = {chain} negate-start(p) u = {chain} negate-update(s)
+                             d = f32[4] negate-done(u)""")
+    apart = {name: hlo.ValueFacts([name]) for name in ("main/s{2}", "main/u{2}")}
+    facts = replace(facts, values={**facts.values, **apart})
+    assert Oracle(module).flow(facts).status == Oracle(module).must_alias(facts).status == "safe"

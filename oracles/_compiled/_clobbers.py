@@ -37,10 +37,9 @@ def clobbers(
     semantics: Semantics, memory: Memory, allocations: Container[int] | None = None
 ) -> Iterator[Lead]:
     """In these allocations, or in all. `_local` judges an instruction against its own operands."""
-    semantics = _without_idle_copies(semantics, memory)
-    unrolling = Unrolling(semantics, TRIPS)
-    order = Order(unrolling, "sequential" if semantics.module.is_scheduled else "dependency")
-    suspects = order.suspects(_rivals(unrolling.writes, memory, allocations), _always)
+    order = order_of(_without_idle_copies(semantics, memory))
+    unrolling = order.unrolling
+    suspects = order.suspects(rivals_of(unrolling.writes, memory, allocations), _always)
     while collision := next(collisions(order, suspects, _always), None):
         key = Clobber(collision.read.reader, collision.read.slot, collision.intruder.position)
         yield Lead(key, partial(_replay, order, memory, collision))
@@ -50,6 +49,10 @@ def clobbers(
             for read, source, intruders in suspects
             if (left := intruders & ~settled if (read.reader, read.slot) == key[:2] else intruders)
         ]
+
+
+def order_of(semantics: Semantics) -> Order:
+    return Order(Unrolling(semantics, TRIPS), "sequential" if semantics.module.is_scheduled else "dependency")
 
 
 def copied_slots(instruction: Instruction) -> dict[Index, Slot]:
@@ -77,14 +80,18 @@ def copied_pairs(instruction: Instruction) -> list[tuple[Position, Position]]:
     ]
 
 
-def _without_idle_copies(semantics: Semantics, memory: Memory) -> Semantics:
+def idle_copies(memory: Memory) -> list[Instruction]:
     """A copy onto its own source changes nothing, so it spoils no read."""
-    idle = {
-        worker: _forwarding(semantics.effects(worker), copied_slots(worker))
+    return [
+        worker
         for worker in memory.origins.workers
         if (pairs := copied_pairs(worker))
         and all(memory.at(a) == memory.at(b) and is_same_layout(a, b) for a, b in pairs)
-    }
+    ]
+
+
+def _without_idle_copies(semantics: Semantics, memory: Memory) -> Semantics:
+    idle = {i: _forwarding(semantics.effects(i), copied_slots(i)) for i in idle_copies(memory)}
     effects: Callable[[Instruction], Effects] = semantics.effects
     changed = copy(semantics)
     changed.effects = lambda instruction: idle.get(instruction) or effects(instruction)  # type: ignore[assignment]
@@ -107,7 +114,7 @@ def _always(*_: object) -> bool:
     return True
 
 
-def _rivals(writes: Sequence[Write], memory: Memory, allocations: Container[int] | None) -> list[int]:
+def rivals_of(writes: Sequence[Write], memory: Memory, allocations: Container[int] | None) -> list[int]:
     """For each write, those that overlap it: they start before it ends, and end after it starts."""
     places = [memory.at(write.position) for write in writes]
     by_allocation: dict[int, dict[Slice, int]] = {}

@@ -15,6 +15,7 @@ from hlocheck.oracles._compiled._hazards import Lead, verdict_of
 from hlocheck.oracles._compiled._memory import Memory, in_buffers
 from hlocheck.oracles._compiled._questions import buffers_at, leads, semantics_for
 from hlocheck.oracles._compiled._reordering import Reordering, applied, reordering_for, written_orders
+from hlocheck.oracles._compiled._survey import Survey
 from hlocheck.oracles._elements import trip_count
 from hlocheck.oracles._semantics import Semantics
 from hlocheck.oracles._verdicts import Undecided, Witness
@@ -84,6 +85,10 @@ class _Remover:
     def _memory(self) -> Memory:
         return in_buffers(self._semantics)
 
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey(self._semantics)
+
     def copies(self) -> Iterator[Copy]:
         for copy, clones in self._clones.items():
             size = sum(stored_bytes(result.shape) for result, _ in copied_pairs(copy))
@@ -137,14 +142,14 @@ class _Remover:
         parts = buffers_at(
             self._memory, [p for pair in pairs for p in pair if buffers_at(memory, [p]) & joined]
         )
-        for lead in leads(self._semantics, memory, joined, removed):
+        for lead in leads(self._semantics, memory, joined, removed, self._survey):
             if not any(lead.key in self._known(part) for part in parts):
                 yield lead
 
     def _find_known(self, buffer: int) -> set[Hashable]:
         if self._is_sound:
             return set()
-        return {lead.key for lead in leads(self._semantics, self._memory, {buffer})}
+        return {lead.key for lead in leads(self._semantics, self._memory, {buffer}, (), self._survey)}
 
     @cached_property
     def _is_sound(self) -> bool:

@@ -11,6 +11,7 @@ from hlocheck.oracles._compiled._clobbers import clobbers
 from hlocheck.oracles._compiled._hazards import Lead, verdict_of
 from hlocheck.oracles._compiled._local import in_flight, on_read_only, outputs_overlap, over_operands, within
 from hlocheck.oracles._compiled._memory import Memory, as_assigned, in_buffers, misassigned
+from hlocheck.oracles._compiled._survey import Survey
 from hlocheck.oracles._compiled._versions import NewerSemantics, newly_in_place
 from hlocheck.oracles._elements import Overlap
 from hlocheck.oracles._semantics import Semantics
@@ -93,6 +94,7 @@ def leads(
     memory: Memory,
     allocations: Container[int] | None = None,
     removed: Container[Instruction] = (),
+    survey: Survey | None = None,
 ) -> Iterator[Lead]:
     """All that is wrong in these allocations, or in any, if the copies `removed` write nothing."""
     writes = [
@@ -107,4 +109,5 @@ def leads(
             yield from within(semantics, memory, worker)
     yield from in_flight(memory, writes)
     yield from on_read_only(semantics.module, memory, writes)
-    yield from clobbers(semantics, memory, allocations)
+    if survey is None or allocations is None or not survey.clears(memory, allocations):
+        yield from clobbers(semantics, memory, allocations)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from functools import cache
@@ -52,8 +53,8 @@ def compute(instruction: Instruction, operands: list[Int], low: int, high: int) 
     if opcode not in _NONLINEAR:
         return None
     left, right = operands
-    if isinstance(left, int) and opcode in ("multiply", "and", "or", "xor"):
-        left, right = right, left
+    if opcode in ("multiply", "and", "or", "xor"):  # These commute: a constant goes last, terms in one order.
+        left, right = sorted(operands, key=lambda value: math.inf if isinstance(value, int) else value.number)
     if isinstance(right, int):
         return wrap(_by_constant(opcode, left, right, high - low + 1), low, high)
     return applied(_exact(opcode, low, high), (left, right), low, high)

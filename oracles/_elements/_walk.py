@@ -40,8 +40,14 @@ class Walk:
                     happens = all_of((read.happens, equal(picked, n)))
                     arrivals[n] = _Arrival(user, number, read._replace(happens=happens))
             here = self.reached[node] = _merge([arrival.read for arrival in arrivals])
-            if node.slot is None and (is_modelled(node) or not only_moves):
+            if node.slot is not None or (only_moves and not is_modelled(node)):
+                continue
+            if is_modelled(node) or any(read.node is node for read in first):
                 self._arrive(node, reads(node, here.point, run), here.happens)
+            else:
+                # Enough to prove safety. A collision on this path will not replay, and so stays unknown.
+                points = (run.any_point((name, node, o), o.shape.dimensions) for o in node.operands)
+                self._arrive(node, list(map(Read, node.operands, points)), here.happens)
 
     def path_to(self, node: Node, assignment: Assignment) -> list[int]:
         """Which read to follow at each node, from the top, to arrive as the assignment does."""

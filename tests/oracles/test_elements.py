@@ -156,3 +156,20 @@ def test_bitwise_operations_are_exact(opcode, function):
     instruction = hlo.parse(f"a = s4[] parameter(0)\n r = s4[] {opcode}(a, a)").entry.root
     for left, right in product(range(-8, 8), repeat=2):
         assert compute(instruction, [left, right], -8, 7) == function(left, right)
+
+
+@pytest.mark.parametrize(("start", "status"), [(4, "safe"), (3, "unknown")])
+def test_what_is_not_modelled_matters_only_if_it_is_given_what_is_overwritten(start, status):
+    fused = f"""part = c64[4] slice(p), slice={{[{start}:{start + 4}]}}
+      mixed = c64[4] fft(part), fft_type=FFT, fft_length={{4}}
+      ROOT w = c64[8] dynamic-update-slice(p, mixed, zero)"""
+    assert verdict_on(fused, "c64[8]").status == status
+
+
+def test_products_commute():
+    fused = """from = s32[] multiply(i, j)
+      to = s32[] multiply(j, i)
+      window = f32[2] dynamic-slice(p, from), dynamic_slice_sizes={2}
+      other = f32[2] negate(window)
+      ROOT w = f32[8] dynamic-update-slice(p, other, to)"""
+    assert verdict_on(fused, "f32[8]").status == "safe"

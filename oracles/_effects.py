@@ -36,6 +36,8 @@ def effects_of(instruction: Instruction) -> Effects:
         return Effects({index: (0, index) for index in arrays})
     if opcode == "fusion":
         return Effects({}, arrays, _fusion_reads(instruction))
+    if opcode == "get-dimension-size" and not instruction.operands[0].shape.dynamic_dimensions:
+        return Effects({}, arrays)
     if opcode in COMPUTING:
         return Effects({}, arrays, _operand_arrays(instruction))
     if opcode in FINISHED_AT:

@@ -12,6 +12,7 @@ class Ordering(hlo.Ordering):
         self._calls = self.dataflow.call_graph
         self._entry = self.dataflow.module.entry
         self._earlier: dict[Instruction, set[Instruction]] = {}
+        self._with_callers = {i: self._find_callers(i) for i in self.dataflow.module.instructions()}
         for computation in self.dataflow.module.computations:
             for place, instruction in enumerate(computation.instructions):
                 self._earlier[instruction] = self._find_earlier(instruction, place)
@@ -143,18 +144,18 @@ class Ordering(hlo.Ordering):
 
     def _meet(self, a: Instruction, b: Instruction) -> tuple[Instruction, Instruction] | None:
         """The two instructions, or their callers, in the innermost computation that holds both."""
-        around_b = self._with_callers(b)
-        for outer_a in self._with_callers(a):
-            for outer_b in around_b:
-                if outer_a.parent is outer_b.parent:
-                    return outer_a, outer_b
+        around_b = self._with_callers[b]
+        for computation, outer_a in self._with_callers[a].items():
+            if computation in around_b:
+                return outer_a, around_b[computation]
         return None
 
-    def _with_callers(self, instruction: Instruction) -> list[Instruction]:
+    def _find_callers(self, instruction: Instruction) -> dict[Computation, Instruction]:
+        """What stands for an instruction in each computation around it, innermost first."""
         chain = [instruction]
         while len(callers := self._calls.callers(chain[-1].parent)) == 1:
             chain += callers
-        return chain
+        return {outer.parent: outer for outer in chain}
 
     def _is_in(self, instruction: Instruction, computation: Computation) -> bool:
         return self._calls.is_nested_in(instruction, computation)

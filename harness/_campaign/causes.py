@@ -26,6 +26,8 @@ def explains(known: Finding, new: Finding) -> bool:
     """For a `new` that is not shrunk this is only a guess, since a large module has most structures."""
     if known.oddities:
         return set(known.oddities) <= set(new.oddities) and _can_lead_to(known, new)
+    if known.is_self_inflicted and new.is_self_inflicted is False and new.property in _ABOUT_PAIRS:
+        return False  # A wrong rule for an operand and its user says nothing of other pairs.
     is_alike = new.keys[0] in known.keys or _usually_leads_to(known, new)
     return is_certain(known, new) or (is_alike and _structures(known) <= _structures(new))
 

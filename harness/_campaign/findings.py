@@ -40,11 +40,12 @@ class Finding:
     timeline: Timeline | None = None
     oddities: tuple[str, ...] = ()
     check: str = ""  # The property that was being checked, which for a crash is not `property`.
+    is_self_inflicted: bool | None = None  # Whether the witness's reader overwrites its own operand.
 
     @staticmethod
     def of(module: hlo.Module, failures: list[Failure], origin: str, *, is_shrunk: bool) -> Finding:
         failure, text = failures[0], hlo.to_text(module)
-        spoken_of = failure._module or module
+        spoken_of, witness = failure._module or module, failure._witness
         shown = text if spoken_of is module else hlo.to_text(spoken_of)
         return Finding(
             failure.property,
@@ -57,9 +58,10 @@ class Finding:
             origin,
             is_shrunk,
             "" if shown == text else shown,
-            timeline_of(spoken_of, failure._witness) if failure._witness else None,
+            timeline_of(spoken_of, witness) if witness else None,
             tuple(sorted(oddities_of(module))),
             failure._check,
+            witness.reader is witness.intruder.instruction if witness and witness.intruder else None,
         )
 
 

@@ -132,7 +132,9 @@ class StallsOnceSaved(NothingInterferes):
     """Gives a test the time to stop a run between a first sighting and its shrinking."""
 
     def spoil(self, facts, module):
-        if any(frame.name == "shrink" for frame in traceback.extract_stack()):
+        # Under pytest another process does the saving, and may not be there yet.
+        is_shrinking = any(frame.name == "shrink" for frame in traceback.extract_stack())
+        if is_shrinking or any(Path("findings").glob("*.hlo")):
             Path("stalled").write_text(str(os.getpid()))
             time.sleep(60)
         return super().spoil(facts, module)

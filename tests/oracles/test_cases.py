@@ -148,3 +148,10 @@ def test_an_async_update_may_define_a_context_of_its_own():
     apart = {name: hlo.ValueFacts([name]) for name in ("main/s{2}", "main/u{2}")}
     facts = replace(facts, values={**facts.values, **apart})
     assert Oracle(module).flow(facts).status == Oracle(module).must_alias(facts).status == "safe"
+
+
+@pytest.mark.parametrize(("size", "status"), [("4", "safe"), ("<=4", "unsafe")])
+def test_only_a_dynamic_size_is_read_from_its_array(size, status):
+    module, facts = case(f"""p = f32[{size}] parameter(0) n = f32[{size}] negate(p)
+                             s = s32[] get-dimension-size(p), dimensions={{0}}""")
+    assert Oracle(module).sharing(without(facts, ("main/p{}", "main/n{}")), "sequential").status == status

@@ -65,7 +65,9 @@ def test_xla_fails_as_the_bug_list_says(xla, name):
 @pytest.mark.xla
 def test_each_difference_has_the_cause_that_it_is_listed_under():
     names = [name for name in DIFFERENCES if BASELINE[name].failed_property != "copies"]
-    command = [sys.executable, REPOSITORY / "benchmarks" / "agreement.py", *(BASELINE[n].path for n in names)]
+    script = REPOSITORY / "benchmarks" / "agreement.py"
+    # -E: tox's PYTHONSAFEPATH would hide the modules beside the script.
+    command = [sys.executable, "-E", script, *(BASELINE[name].path for name in names)]
     lines = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
     assert lines[: len(names)] == [f"{name}.hlo: {name}" for name in names]
     counted = {line.split(maxsplit=1)[1] for line in lines[len(names) :]}

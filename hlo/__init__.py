@@ -2,6 +2,7 @@
 
 from hlocheck.hlo._alias_config import Alias, AliasConfig
 from hlocheck.hlo._analysis import Analysis, Follower, FollowsEdits, InsertsCopies, Unsupported
+from hlocheck.hlo._assignment import Allocation, BufferAssignment, Slice
 from hlocheck.hlo._builder import Builder
 from hlocheck.hlo._call_graph import CallGraph
 from hlocheck.hlo._edits import (
@@ -29,8 +30,10 @@ __all__ = [
     "Alias",
     "AliasConfig",
     "Aliases",
+    "Allocation",
     "Analysis",
     "Buffer",
+    "BufferAssignment",
     "Builder",
     "CallGraph",
     "CanShareBuffer",
@@ -53,6 +56,7 @@ __all__ = [
     "Position",
     "Request",
     "Shape",
+    "Slice",
     "SourceError",
     "Unsupported",
     "Use",

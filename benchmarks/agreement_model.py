@@ -6,6 +6,7 @@ XLA's pruning passed over.
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
 from unittest.mock import patch
 
 from hlocheck import hlo, reference
@@ -21,6 +22,7 @@ CAUSES = (
     "fusion-first-use-unread",
     "fusion-root-is-parameter",
     "second-way-unchecked",
+    "outputs-in-two-layouts",
     "exclusive-branch-order",
     "async-interference-abort",
 )
@@ -96,9 +98,13 @@ class _Aliases(reference.Aliases):
     def can_share(self, use: Use, output_index: Index = ()) -> bool:
         if "fusion-repeated-operand" in self.dataflow.causes and use.instruction.opcode == "fusion":
             use = use._replace(operand_number=use.instruction.operands.index(use.position.instruction))
-        if "second-way-unchecked" not in self.dataflow.causes:
-            return super().can_share(use, output_index)
-        with patch.object(_sharing, "_takes_elementwise", _takes_elementwise_by_first_way):
+        with ExitStack() as changed:
+            if "second-way-unchecked" in self.dataflow.causes:
+                changed.enter_context(
+                    patch.object(_sharing, "_takes_elementwise", _takes_elementwise_by_first_way)
+                )
+            if "outputs-in-two-layouts" in self.dataflow.causes:
+                changed.enter_context(patch.object(_sharing, "_is_read_in_step", lambda use: True))
             return super().can_share(use, output_index)
 
 

@@ -175,4 +175,6 @@ class Aliases(hlo.Aliases):
             ]
             uses = self.dataflow.uses(Value(fused.parameters[number], index))
             return bool(products) and uses == [Use(fused.root, 1 - products[0])]
-        return self._elementwise.fusion_takes(fusion, number, tuples_pass=kind in ("kLoop", "kInput"))
+        if not self._elementwise.fusion_takes(fusion, number, tuples_pass=kind in ("kLoop", "kInput")):
+            return False
+        return not fusion.shape.elements or self._elementwise.keeps_places(use)

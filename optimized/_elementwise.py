@@ -2,7 +2,7 @@
 
 import re
 
-from hlocheck.hlo import Computation, Instruction, Shape
+from hlocheck.hlo import Computation, Instruction, Shape, Use
 
 ALWAYS_ELEMENTWISE = frozenset(
     """
@@ -20,6 +20,7 @@ class Elementwise:
 
     def __init__(self) -> None:
         self._spoiled: dict[tuple[Computation, bool], set[Instruction]] = {}
+        self._feeders: dict[Instruction, dict[str, set[Instruction]]] = {}
 
     def takes(self, user: Instruction, operand_number: int) -> bool:
         opcode = user.opcode
@@ -45,6 +46,14 @@ class Elementwise:
             self._sweep(fused, tuples_pass=tuples_pass)
         return fused.parameters[operand_number] not in self._spoiled[fused, tuples_pass]
 
+    def keeps_places(self, use: Use) -> bool:
+        """Whether the operand feeds only such outputs of a multi-output fusion as are laid out like itself."""
+        fusion = use.instruction
+        if fusion not in self._feeders:
+            self._feeders[fusion] = _feeders_by_arrangement(fusion)
+        parameter, own = fusion.callees[0].parameters[use.operand_number], _arrangement(use.position.shape)
+        return all(other == own for other, feeders in self._feeders[fusion].items() if parameter in feeders)
+
     def _unswept_within(self, fused: Computation) -> list[Computation]:
         """Outer ones first. Sweeping them in reverse keeps deep nesting off the call stack."""
         found, seen = [fused], {fused}
@@ -65,6 +74,31 @@ class Elementwise:
                     if not self.takes(user, number):
                         spoiled.add(operand)
         self._spoiled[fused, tuples_pass] = spoiled
+
+
+def _feeders_by_arrangement(fusion: Instruction) -> dict[str, set[Instruction]]:
+    """For each arrangement that an output has, the fused instructions that such outputs are computed from."""
+    fused = fusion.callees[0]
+    feeders: dict[str, set[Instruction]] = {}
+    pending = [(fused.root, fusion.shape)]
+    for output, shape in pending:
+        if output.opcode == "tuple":
+            pending += zip(output.operands, shape.elements, strict=True)
+        else:
+            for index in shape.array_indices:
+                feeders.setdefault(_arrangement(shape.subshapes[index]), set()).add(output)
+    for found in feeders.values():
+        for instruction in reversed(fused.instructions):
+            if instruction in found:
+                found.update(instruction.operands)
+    return feeders
+
+
+def _arrangement(shape: Shape) -> str:
+    """Equal for arrays of equal dimensions that keep each element at the same place in memory."""
+    if tiles := re.search(r"T(\([^)]*\))+", shape.layout):
+        return f"{shape.minor_to_major}{tiles[0]}"
+    return str([number for number in shape.minor_to_major if shape.dimensions[number] != 1])
 
 
 def _bit_width(shape: Shape) -> int:

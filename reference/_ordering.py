@@ -41,9 +41,7 @@ class Ordering(hlo.Ordering):
         return (
             self.defined_before(a, b)
             and not self._is_returned_around(a, b)
-            and all(
-                self.use_before_definition(use, b) or self._is_unread(use) for use in self.dataflow.uses(a)
-            )
+            and all(self.use_before_definition(use, b) for use in self._reads(a))
             and not self._may_come_round(a, b)
         )
 
@@ -54,6 +52,10 @@ class Ordering(hlo.Ordering):
             for holder, _ in self.dataflow.positions(a)
         )
 
+    def _reads(self, value: Value) -> list[Use]:
+        """The uses that keep a value alive."""
+        return [use for use in self.dataflow.uses(value) if not self._is_unread(use)]
+
     def _is_unread(self, use: Use) -> bool:
         """A loop fusion may take a tuple and leave an element alone."""
         if use.instruction.opcode != "fusion" or use.instruction.attributes.get("kind") != "kLoop":
@@ -63,8 +65,8 @@ class Ordering(hlo.Ordering):
         return not self.dataflow.uses(inside) and not self.dataflow.is_live_out_of_computation(inside)
 
     def _may_come_round(self, a: Value, b: Value) -> bool:
-        """A later branch uses `a`, which was forwarded to the conditional: a loop could feed `b` back to it."""
-        uses = self.dataflow.uses(a)
+        """A later branch reads `a`, which was forwarded to the conditional: a loop could feed `b` back to it."""
+        uses = self._reads(a)
         return any(
             use.instruction.opcode == "conditional"
             and use.position.instruction is not a.instruction

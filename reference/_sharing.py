@@ -1,6 +1,8 @@
 """Which opcodes can write their result over an operand of the same shape."""
 
-from hlocheck.hlo import Dataflow, Index, Instruction, Use
+import re
+
+from hlocheck.hlo import Dataflow, Index, Instruction, Shape, Use
 
 _ELEMENTWISE = {
     *("abs", "acos", "acosh", "asin", "asinh", "atanh", "cbrt", "ceil", "convert", "copy", "cosh", "cosine"),
@@ -27,7 +29,7 @@ def opcode_allows_sharing(use: Use, output_index: Index, dataflow: Dataflow) -> 
     match user.opcode, user.attributes.get("kind"):
         case "fusion", "kLoop" | "kInput":
             parameter = user.callees[0].parameters[use.operand_number]
-            return _flows_elementwise(parameter, into_tuples=True)
+            return _flows_elementwise(parameter, into_tuples=True) and _is_read_in_step(use)
         case "fusion", "kOutput" if user.callees[0].root.opcode == "add":
             return _is_only_added_to_a_product(use, dataflow)
         case "while" | "conditional", _:
@@ -62,14 +64,45 @@ def _takes_elementwise(user: Instruction, slot: int) -> bool:
 
 def _flows_elementwise(parameter: Instruction, *, into_tuples: bool) -> bool:
     """Whether everything that a fused parameter reaches takes it elementwise."""
+    reached = _reached_from(parameter)
+    return all(
+        _takes_elementwise(user, slot) or (into_tuples and user.opcode == "tuple")
+        for user in reached
+        for slot, operand in enumerate(user.operands)
+        if operand in reached
+    )
+
+
+def _reached_from(parameter: Instruction) -> set[Instruction]:
     reached = {parameter}
     for user in parameter.parent.instructions:
-        for slot, operand in enumerate(user.operands):
-            if operand in reached:
-                if not (_takes_elementwise(user, slot) or (into_tuples and user.opcode == "tuple")):
-                    return False
-                reached.add(user)
+        if not reached.isdisjoint(user.operands):
+            reached.add(user)
+    return reached
+
+
+def _is_read_in_step(use: Use) -> bool:
+    """Whether each output that the operand reaches keeps its elements in the operand's places.
+
+    One step of a fusion writes the same place of every output. For an output with another layout it reads another
+    place of the operand, which an earlier step may have overwritten.
+    """
+    fusion = use.instruction
+    fused = fusion.callees[0]
+    reached = _reached_from(fused.parameters[use.operand_number])
+    for index in fusion.shape.array_indices:
+        output = fused.root
+        for number in index:
+            output = output.operands[number] if output.opcode == "tuple" else output
+        if output in reached and _places(fusion.shape.at(index)) != _places(use.position.shape):
+            return False
     return True
+
+
+def _places(shape: Shape) -> tuple[list[int], list[str]]:
+    """What decides where an element lies: the order of dimensions, and the tiles, which pad even those of size 1."""
+    tiles = re.findall(r"T(?:\([^)]*\))+", shape.layout)
+    return [d for d in shape.minor_to_major if tiles or shape.dimensions[d] != 1], tiles
 
 
 def _is_only_added_to_a_product(use: Use, dataflow: Dataflow) -> bool:

@@ -118,3 +118,33 @@ def test_a_back_end_has_its_say_on_sharing(implementation, says, interferes):
     text = "p = f32[4] parameter(0) r = f32[4] reverse(p), dimensions={0}"
     _, dataflow, _, ordering = queries(implementation, text, can_share_buffer=lambda use, output: says)
     assert ordering.may_interfere(*dataflow.values) == interferes
+
+
+def test_an_unread_use_in_a_later_branch_keeps_nothing_alive(implementation):
+    for answer in facts_of(implementation, "unread_use_in_later_branch").interference.values():
+        assert not answer.interferes("branch16/negate19{}", "main/k4{}")
+
+
+@pytest.mark.parametrize(
+    ("operand", "sibling", "source", "shares"),
+    [
+        ("s32[4,4]{1,0}", "s32[4,4]{1,0}", "x", True),
+        ("s32[4,4]{1,0}", "s32[4,4]{0,1}", "x", False),
+        ("s32[4,4]{0,1}", "s16[4,4]{1,0}", "x", False),
+        ("s32[4,4]{0,1}", "s16[4,4]{0,1}", "x", True),
+        ("s32[4,4]{1,0}", "s32[4,4]{0,1}", "y", True),
+        ("s32[4,4]{1,0}", "s32[4,4]{1,0:S(1)}", "x", True),
+        ("s32[4,4]{1,0}", "s32[4,4]{1,0:T(2,2)}", "x", False),
+        ("s32[1,4]{1,0}", "s32[1,4]{0,1}", "x", True),
+        ("s32[1,4]{1,0:T(2,2)}", "s32[1,4]{0,1:T(2,2)}", "x", False),
+    ],
+)
+def test_a_fusion_overwrites_only_what_all_its_outputs_read_in_step(
+    implementation, operand, sibling, source, shares
+):
+    module, _, aliases, _ = queries(implementation, f"""
+        fused {{ x = {operand} parameter(0) y = {operand} parameter(1) n = {operand} add(x, y)
+                 c = {sibling} convert({source}) inner = ({sibling}) tuple(c) ROOT t = tuple(n, inner) }}
+        main {{ a = {operand} parameter(0) b = {operand} parameter(1)
+                f = ({operand}, ({sibling})) fusion(a, b), kind=kLoop, calls=fused }}""")  # fmt: skip
+    assert aliases.can_share(hlo.Use(module.find("f"), 0), (0,)) == shares

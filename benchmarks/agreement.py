@@ -14,9 +14,9 @@ import click
 from agreement_model import CAUSES, Abort, predict
 
 from hlocheck import _xla, hlo, optimized
-from hlocheck._adapters.errors import Crashed
-from hlocheck._campaign.cases import batches, cases
 from hlocheck._campaign.setup import Budget
+from hlocheck._modules.sources import batches, cases
+from hlocheck._processes import Crashed
 from hlocheck._properties.trial import has_tuple_select
 
 UNEXPLAINED = "unexplained"

@@ -23,8 +23,8 @@ import click
 from mutation_operators import Mutant, mutants_of
 
 from hlocheck import hlo, optimized, reference
-from hlocheck._campaign.cases import batches, cases
 from hlocheck._campaign.setup import Budget
+from hlocheck._modules.sources import batches, cases
 from hlocheck._properties.checker import Checker, subject_named
 
 PACKAGES = {"reference": reference, "optimized": optimized}

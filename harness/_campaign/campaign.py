@@ -6,7 +6,6 @@ from itertools import takewhile
 from typing import Any
 
 from hlocheck import hlo
-from hlocheck._campaign.cases import batches
 from hlocheck._campaign.findings import Saved
 from hlocheck._campaign.hunter import Hunter
 from hlocheck._campaign.ledger import Ledger
@@ -14,6 +13,7 @@ from hlocheck._campaign.setup import Setup
 from hlocheck._campaign.shrinking import Shrinker
 from hlocheck._campaign.tally import Tally
 from hlocheck._campaign.workers import Pool
+from hlocheck._modules.sources import batches
 
 _Task = range | tuple[Saved, bool]
 WORKER_DIED = "a worker of hlocheck died"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hlocheck import hlo
 from hlocheck._campaign.oddities import oddities_of
-from hlocheck._campaign.timeline import Timeline, timeline_of
+from hlocheck._modules.timeline import Timeline, timeline_of
 from hlocheck._properties.outcome import Failure, key_of
 from hlocheck.generators._features import features_of
 

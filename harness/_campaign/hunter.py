@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from hlocheck import hlo
-from hlocheck._campaign.cases import Case, cases
 from hlocheck._campaign.findings import Finding, Saved
 from hlocheck._campaign.setup import Budget
 from hlocheck._campaign.shrinking import Shrinker
 from hlocheck._campaign.tally import Tally
+from hlocheck._modules.sources import Case, cases
 from hlocheck._properties.outcome import Failure
 
 _PRECISION_EVERY = 16  # It takes a query for each pair of buffers, so it is sampled. Coprime with the stages.

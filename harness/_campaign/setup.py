@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from shlex import join
 
+from hlocheck import _registry as names
 from hlocheck import hlo
-from hlocheck._adapters import names
 from hlocheck._properties.checker import PROPERTIES, Checker, subject_named
 from hlocheck._properties.subject import Subject
 

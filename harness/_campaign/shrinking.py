@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hlocheck import generators, hlo
-from hlocheck._campaign.cases import Case
 from hlocheck._campaign.findings import Finding
 from hlocheck._campaign.oddities import oddities_of
+from hlocheck._modules.sources import Case
 from hlocheck._properties.checker import Checker
 from hlocheck._properties.outcome import Failure, key_of
 

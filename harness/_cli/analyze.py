@@ -6,9 +6,7 @@ from pathlib import Path
 import click
 
 from hlocheck import hlo
-from hlocheck._adapters.errors import Crashed, TimedOut
-from hlocheck._adapters.names import PATIENT_TIMEOUT, resolve
-from hlocheck._cli._shared import (
+from hlocheck._cli.shared import (
     analysis_option,
     json_option,
     print_json,
@@ -16,6 +14,8 @@ from hlocheck._cli._shared import (
     report_bad_file,
     xla_source_option,
 )
+from hlocheck._processes import Crashed, TimedOut
+from hlocheck._registry import PATIENT_TIMEOUT, resolve
 from hlocheck.hlo._facts import ORDERINGS
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from hlocheck._cli._each_dump import for_each_dump, paths_argument, witness_json, witness_lines
-from hlocheck._cli._shared import json_option, print_json, read_module, say
+from hlocheck._cli.each_dump import for_each_dump, paths_argument, witness_json, witness_lines
+from hlocheck._cli.shared import json_option, print_json, read_module, say
 from hlocheck._dumps import Checked, Dump, Sources, check
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from hlocheck import hlo
-from hlocheck._cli._shared import json_option, print_json, read_module, report_bad_file, say
+from hlocheck._cli.shared import json_option, print_json, read_module, report_bad_file, say
 from hlocheck._confirm import Confirmation, Trial, confirm
 
 _SHOWN_INPUTS = 6

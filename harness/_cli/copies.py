@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from hlocheck import hlo
-from hlocheck._cli._each_dump import for_each_dump, paths_argument, witness_json, witness_lines
-from hlocheck._cli._shared import json_option, print_json, read_module, say
+from hlocheck._cli.each_dump import for_each_dump, paths_argument, witness_json, witness_lines
+from hlocheck._cli.shared import json_option, print_json, read_module, say
 from hlocheck._dumps import Dump, Sources, load_scheduled
 from hlocheck.oracles._compiled import Copy, CopyReport, judge_copies
 

@@ -6,10 +6,8 @@ from pathlib import Path
 import click
 
 from hlocheck import hlo
-from hlocheck._adapters.errors import Crashed, TimedOut
-from hlocheck._adapters.names import PATIENT_TIMEOUT, resolve
-from hlocheck._cli._each_dump import witness_json, witness_lines
-from hlocheck._cli._shared import (
+from hlocheck._cli.each_dump import witness_json, witness_lines
+from hlocheck._cli.shared import (
     analysis_option,
     json_option,
     print_json,
@@ -19,6 +17,8 @@ from hlocheck._cli._shared import (
 )
 from hlocheck._dumps import Sources
 from hlocheck._dumps._rules import answer_by_rules, answer_from_facts
+from hlocheck._processes import Crashed, TimedOut
+from hlocheck._registry import PATIENT_TIMEOUT, resolve
 from hlocheck.hlo._facts import ORDERINGS
 from hlocheck.oracles._compiled import Hazard, judge_sharing
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from hlocheck._campaign.setup import Budget
-from hlocheck._cli._running import SECONDS, jobs_option
-from hlocheck._cli._shared import json_option, note, print_json, say
+from hlocheck._cli.running import SECONDS, jobs_option
+from hlocheck._cli.shared import json_option, note, print_json, say
 from hlocheck._faults import FAULTS, Fault, fault_named
 from hlocheck._faults.benchmark import Result, headline, hunt
 from hlocheck._faults.table import print_table

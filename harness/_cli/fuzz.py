@@ -11,8 +11,8 @@ from hlocheck._campaign.campaign import run_campaign
 from hlocheck._campaign.findings import Saved
 from hlocheck._campaign.ledger import Ledger
 from hlocheck._campaign.setup import PROFILES, Budget, Setup, fresh_seed, read_shard
-from hlocheck._cli import _running
-from hlocheck._cli._shared import json_option, note, read_module
+from hlocheck._cli import running
+from hlocheck._cli.shared import json_option, note, read_module
 from hlocheck._reports.progress import live_progress
 from hlocheck.hlo._text.files import read_text
 
@@ -20,11 +20,11 @@ _DEFAULT_SECONDS = 60.0
 
 
 @click.command("fuzz")
-@_running.setup_options
+@running.setup_options
 @click.option(
     "--time",
     "seconds",
-    type=_running.SECONDS,
+    type=running.SECONDS,
     metavar="S",
     help="Stop after this many seconds.  [default: 60, unless --examples or --profile is given]",
 )
@@ -43,7 +43,7 @@ _DEFAULT_SECONDS = 60.0
     metavar="I/N",
     help="Check only the I-th of N shares of the modules.",
 )
-@_running.jobs_option
+@running.jobs_option
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -59,18 +59,18 @@ _DEFAULT_SECONDS = 60.0
     metavar="DIR",
     help="Known findings, which do not fail the run: a folder of them, or xla-2.21; repeatable.",
 )
-@_running.from_option
+@running.from_option
 @click.option("--fail-fast", is_flag=True, help="Stop at the first finding.")
 @click.option(
     "--shrink-time",
-    type=_running.SECONDS,
+    type=running.SECONDS,
     default=Budget.shrink_seconds,
     show_default=True,
     metavar="S",
     help="The most seconds to spend shrinking a finding.",
 )
-@_running.junit_option
-@_running.html_option
+@running.junit_option
+@running.html_option
 @json_option
 def command(
     setup: Setup,
@@ -110,7 +110,7 @@ def command(
             setup, ledger, jobs=jobs, known=known, saved=_readable(out), starts=modules, on_tick=refresh
         )
     raise SystemExit(
-        _running.conclude(setup, ledger, is_campaign=True, as_json=as_json, junit_xml=junit_xml, html=html)
+        running.conclude(setup, ledger, is_campaign=True, as_json=as_json, junit_xml=junit_xml, html=html)
     )
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 
 from hlocheck import hlo
-from hlocheck._campaign.cases import batches, cases
 from hlocheck._campaign.setup import Budget, fresh_seed
-from hlocheck._cli._running import from_option
-from hlocheck._cli._shared import note, read_module
+from hlocheck._cli.running import from_option
+from hlocheck._cli.shared import note, read_module
+from hlocheck._modules.sources import batches, cases
 from hlocheck._properties.trial import has_tuple_select
 
 

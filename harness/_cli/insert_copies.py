@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from hlocheck import hlo, planning
-from hlocheck._adapters.errors import Crashed, TimedOut
-from hlocheck._adapters.names import PATIENT_TIMEOUT, resolve
-from hlocheck._cli._shared import analysis_option, read_module, xla_source_option
+from hlocheck._cli.shared import analysis_option, read_module, xla_source_option
+from hlocheck._processes import Crashed, TimedOut
+from hlocheck._registry import PATIENT_TIMEOUT, resolve
 
 
 @click.command("insert-copies")

@@ -13,10 +13,10 @@ from functools import partial
 import click
 
 from hlocheck import generators, hlo
-from hlocheck._adapters.names import command_words
 from hlocheck._campaign.setup import Setup, patience_for
-from hlocheck._cli import _running
-from hlocheck._cli._shared import note, read_module
+from hlocheck._cli import running
+from hlocheck._cli.shared import note, read_module
+from hlocheck._processes import command_words
 from hlocheck._properties.checker import Checker
 from hlocheck._properties.outcome import Failure
 
@@ -25,7 +25,7 @@ _Test = Callable[[hlo.Module], bool]
 
 @click.command("reduce")
 @click.argument("file", metavar="FILE")
-@_running.setup_options
+@running.setup_options
 @click.option(
     "--test",
     "test_command",
@@ -40,7 +40,7 @@ _Test = Callable[[hlo.Module], bool]
 @click.option(
     "--time",
     "seconds",
-    type=_running.SECONDS,
+    type=running.SECONDS,
     default=120,
     show_default=True,
     metavar="S",

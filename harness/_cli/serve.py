@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 
 from hlocheck import hlo
-from hlocheck._adapters.errors import Crashed, TimedOut
-from hlocheck._adapters.names import PATIENT_TIMEOUT, resolve
-from hlocheck._adapters.python import crash_from
-from hlocheck._cli._shared import analysis_option, print_json, read_module, xla_source_option
+from hlocheck._cli.shared import analysis_option, print_json, read_module, xla_source_option
+from hlocheck._processes import Crashed, TimedOut
+from hlocheck._registry import PATIENT_TIMEOUT, resolve
+from hlocheck._subjects.python import crash_from
 
 
 @click.command("serve")

@@ -14,17 +14,17 @@ from hlocheck._campaign.ledger import Entry, Ledger
 from hlocheck._campaign.setup import Budget, Setup, patience_for
 from hlocheck._campaign.tally import Tally
 from hlocheck._campaign.workers import Pool
-from hlocheck._cli import _running
-from hlocheck._cli._shared import json_option, note, read_module, report_bad_file
+from hlocheck._cli import running
+from hlocheck._cli.shared import json_option, note, read_module, report_bad_file
 from hlocheck._reports.progress import live_progress
 
 
 @click.command("test")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
-@_running.setup_options
-@_running.jobs_option
-@_running.junit_option
-@_running.html_option
+@running.setup_options
+@running.jobs_option
+@running.junit_option
+@running.html_option
 @json_option
 def command(
     files: tuple[str, ...], setup: Setup, jobs: int, junit_xml: Path | None, html: Path | None, as_json: bool
@@ -63,9 +63,7 @@ def command(
     ledger.end()
     places = {Path(path): place for place, path in enumerate(files)}
     ledger.entries.sort(key=lambda entry: places[entry.path])
-    code = _running.conclude(
-        setup, ledger, is_campaign=False, as_json=as_json, junit_xml=junit_xml, html=html
-    )
+    code = running.conclude(setup, ledger, is_campaign=False, as_json=as_json, junit_xml=junit_xml, html=html)
     raise SystemExit(2 if results.has_bad_file else code)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain, groupby
 
 from hlocheck import optimized
-from hlocheck._adapters.errors import TimedOut
+from hlocheck._processes import TimedOut
 from hlocheck.hlo import Instruction, Module
 from hlocheck.optimized._flow import FlowGraph
 from hlocheck.optimized._solver import solve

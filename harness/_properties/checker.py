@@ -4,14 +4,14 @@ import traceback
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
+from hlocheck import _registry as names
 from hlocheck import hlo
-from hlocheck._adapters import names
-from hlocheck._adapters.python import as_analysis
 from hlocheck._properties import plans, soundness, stability
 from hlocheck._properties.agreement import agreement
 from hlocheck._properties.outcome import Failure, Outcome, key_of
 from hlocheck._properties.subject import Broke, Subject
 from hlocheck._properties.trial import Trial, has_tuple_select
+from hlocheck._subjects.python import as_analysis
 
 OUR_OWN_ERROR = "hlocheck itself failed; please report this"
 

@@ -4,11 +4,11 @@ import zlib
 from random import Random
 
 from hlocheck import generators, hlo
-from hlocheck._adapters.python import as_facts
 from hlocheck._properties.differences import first_difference, in_order_of
 from hlocheck._properties.outcome import Failure
 from hlocheck._properties.subject import with_every_value_compared
 from hlocheck._properties.trial import Trial
+from hlocheck._subjects.python import as_facts
 from hlocheck.hlo._facts import set_bits
 
 _EDITS_BETWEEN_QUERIES = (2, 3)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from hlocheck import hlo
-from hlocheck._adapters.errors import Crashed, TimedOut
-from hlocheck._adapters.python import as_facts, crash_from
+from hlocheck._processes import Crashed, TimedOut
 from hlocheck._properties.outcome import Failure, gist
+from hlocheck._subjects.python import as_facts, crash_from
 
 _T = TypeVar("_T")
 _QUICK_POSITIONS = 100

@@ -3,11 +3,11 @@
 from functools import cached_property
 
 from hlocheck import hlo, planning
-from hlocheck._adapters.errors import Crashed
-from hlocheck._adapters.python import as_facts
+from hlocheck._processes import Crashed
 from hlocheck._properties.outcome import Outcome
 from hlocheck._properties.subject import Broke, Subject, with_every_value_compared
 from hlocheck._properties.well_formed import require_well_formed
+from hlocheck._subjects.python import as_facts
 from hlocheck.oracles import Oracle
 
 EVERYTHING = hlo.Request()

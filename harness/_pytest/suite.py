@@ -10,16 +10,16 @@ from typing import Any
 import pytest
 
 from hlocheck import hlo
-from hlocheck._adapters.names import DEFAULT_TIMEOUT
-from hlocheck._campaign.cases import batches
 from hlocheck._campaign.findings import Saved, headline
 from hlocheck._campaign.hunter import Hunter
 from hlocheck._campaign.ledger import Ledger
 from hlocheck._campaign.setup import PROFILES, Budget, Setup, read_shard
 from hlocheck._campaign.shrinking import Shrinker
+from hlocheck._modules.sources import batches
 from hlocheck._properties.checker import Checker, chosen, subject_for
 from hlocheck._properties.subject import Subject
 from hlocheck._pytest.plugin import settings_of
+from hlocheck._registry import DEFAULT_TIMEOUT
 from hlocheck._reports.summary import sentence
 from hlocheck._reports.terminal import finding_lines
 

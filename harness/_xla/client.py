@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from hlocheck import hlo
-from hlocheck._adapters.child import Child
-from hlocheck._adapters.outgoing import Outgoing, is_kept_by_xla
-from hlocheck._adapters.process import require_xla_dialect
+from hlocheck._processes import LineServer
+from hlocheck._subjects.external import require_xla_dialect
+from hlocheck._subjects.outgoing import Outgoing, is_kept_by_xla
 from hlocheck._xla import build
 from hlocheck._xla.failures import raise_if_failed
 
@@ -20,7 +20,7 @@ class XlaAnalysis:
     takes_shared_computations = True
 
     def __init__(self, source: Path | None, timeout: float) -> None:
-        self._child = Child([str(build.adapter(source))])
+        self._server = LineServer([str(build.adapter(source))])
         self._timeout = timeout
 
     def facts(self, module: hlo.Module, request: hlo.Request) -> hlo.Facts:
@@ -52,13 +52,13 @@ class XlaAnalysis:
 
     def close(self) -> None:
         """End the process now instead of at exit. A later request starts it again."""
-        self._child.stop()
+        self._server.stop()
 
     def _ask(self, module: hlo.Module, outgoing: Outgoing, words: str, stage: str) -> Mapping[str, Any]:
         require_xla_dialect(module)
         seconds = min(self._timeout, _cpu_allowance(module))
         patience = _STARTUP_SECONDS + _WALL_SECONDS_PER_CPU_SECOND * seconds
-        answer = self._child.ask(outgoing.text, patience, prefix=f"{seconds:f} {words}\t")
+        answer = self._server.ask(outgoing.text, patience, prefix=f"{seconds:f} {words}\t")
         raise_if_failed(answer, stage)
         return answer
 

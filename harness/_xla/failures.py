@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hlocheck import hlo
-from hlocheck._adapters.errors import Crashed, TimedOut
+from hlocheck._processes import Crashed, TimedOut
 
 # Frames of passes and analyses say where a failure is; accessors of shapes and instructions do not.
 _TELLING_FRAME = re.compile(

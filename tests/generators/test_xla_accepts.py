@@ -8,7 +8,7 @@ import pytest
 from support import MODULES
 
 from hlocheck import _xla, hlo
-from hlocheck._adapters.errors import Crashed
+from hlocheck._processes import Crashed
 from hlocheck.generators import random_edit, reduce
 from hlocheck.generators._sampling import sample
 

@@ -8,7 +8,7 @@ import pytest
 from support import MODULES, REPOSITORY
 
 from hlocheck import _xla, hlo, reference
-from hlocheck._adapters.errors import Crashed, TimedOut
+from hlocheck._processes import Crashed, TimedOut
 from hlocheck._xla.wheel import find_wheel
 
 pytestmark = pytest.mark.xla

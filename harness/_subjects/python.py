@@ -12,7 +12,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from hlocheck import hlo
-from hlocheck._adapters.errors import Crashed, TimedOut
+from hlocheck._processes import Crashed, TimedOut
 
 
 def as_analysis(thing: object, name: str) -> hlo.Analysis:

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 
 from hlocheck import hlo
-from hlocheck._adapters.child import Child
-from hlocheck._adapters.errors import Crashed
-from hlocheck._adapters.outgoing import Outgoing
+from hlocheck._processes import Crashed, LineServer
+from hlocheck._subjects.outgoing import Outgoing
 
 
 class ExecAnalysis:
     """A hang, a death or a nonsensical answer costs one module: the next gets a fresh process."""
 
     def __init__(self, argv: Sequence[str], timeout: float) -> None:
-        self._child = Child(argv)
+        self._server = LineServer(argv)
         self._timeout = timeout
 
     def facts(self, module: hlo.Module, request: hlo.Request) -> hlo.Facts:
@@ -20,7 +19,7 @@ class ExecAnalysis:
             raise hlo.Unsupported("the exec: protocol has only SSA form, with bitcasts that forward")
         require_xla_dialect(module)
         outgoing = Outgoing(module)
-        answer = self._child.ask(outgoing.text, self._timeout)
+        answer = self._server.ask(outgoing.text, self._timeout)
         if "unsupported" in answer:
             raise hlo.Unsupported(str(answer["unsupported"])[:2000])
         for key in ("crash", "error"):
@@ -29,13 +28,13 @@ class ExecAnalysis:
         try:
             facts = hlo.Facts.from_json(answer)
         except hlo.MalformedFacts:
-            self._child.stop()  # The line may have been a stray one, with the real answer yet to come.
+            self._server.stop()  # The line may have been a stray one, with the real answer yet to come.
             raise
         return outgoing.restore(facts.limited_to(request))
 
     def close(self) -> None:
         """End the process now instead of at exit. A later request starts it again."""
-        self._child.stop()
+        self._server.stop()
 
 
 def require_xla_dialect(module: hlo.Module) -> None:

@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 
 from hlocheck import hlo, reference
-from hlocheck._adapters import child
-from hlocheck._adapters.errors import Crashed, TimedOut
-from hlocheck._adapters.outgoing import Outgoing
-from hlocheck._adapters.process import ExecAnalysis
+from hlocheck._processes import Crashed, TimedOut, lines
+from hlocheck._subjects.external import ExecAnalysis
+from hlocheck._subjects.outgoing import Outgoing
 
 # Answers with its process id as the module's name, unless the module's name tells it to misbehave.
 SERVER = """
@@ -94,7 +93,7 @@ def test_one_process_answers_many_modules_and_no_file_is_left():
     ],
 )
 def test_a_failure_costs_one_module(name, error, message, monkeypatch):
-    monkeypatch.setattr(child, "MAX_LINE_BYTES", 1 << 20)
+    monkeypatch.setattr(lines, "MAX_LINE_BYTES", 1 << 20)
     analysis = server()
     with pytest.raises(error, match=message):
         ask(analysis, name)
@@ -128,7 +127,7 @@ def test_the_process_ends_with_its_analysis():
 
 def test_the_process_ends_when_its_owner_is_killed():
     script = (
-        "import os, sys; from hlocheck._adapters.child import Child; child = Child(sys.argv[1:]);"
+        "import os, sys; from hlocheck._processes import LineServer; child = LineServer(sys.argv[1:]);"
         "print(child.ask('', 60)['pid'], flush=True); os.kill(os.getpid(), 9)"
     )
     deaf = ["sh", "-c", 'read line; echo "{\\"pid\\": $$}"; exec sleep 600']

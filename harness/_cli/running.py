@@ -13,7 +13,7 @@ from hlocheck import hlo
 from hlocheck._campaign.ledger import Ledger
 from hlocheck._campaign.setup import Setup
 from hlocheck._campaign.workers import cores
-from hlocheck._cli._shared import analysis_option, print_json, xla_source_option
+from hlocheck._cli.shared import analysis_option, print_json, xla_source_option
 from hlocheck._files import save
 from hlocheck._properties.checker import PROPERTIES, chosen
 from hlocheck._reports import summary, terminal

@@ -1,9 +1,9 @@
 """From the name that a user gives to an analysis."""
 
-import shlex
 from pathlib import Path
 
 from hlocheck import hlo
+from hlocheck._processes import command_words
 
 DEFAULT_TIMEOUT = 10.0
 PATIENT_TIMEOUT = 3600.0
@@ -37,22 +37,11 @@ def resolve(name: str, *, xla_source: Path | None = None, timeout: float = DEFAU
 
         return _faults.seeded(rest)
     if kind == "exec":
-        from hlocheck._adapters.process import ExecAnalysis
+        from hlocheck._subjects.external import ExecAnalysis
 
         return ExecAnalysis(command_words(rest), timeout)
     if kind and rest:
-        from hlocheck._adapters.python import isolated
+        from hlocheck._subjects.python import isolated
 
         return isolated(name, timeout)
     raise hlo.HloError(f"no analysis is named {name!r}: use {_CHOICES}")
-
-
-def command_words(command: str) -> list[str]:
-    """Split as a shell would, but with no shell."""
-    try:
-        words = shlex.split(command)
-    except ValueError as error:
-        raise hlo.HloError(f"cannot split the command {command!r}: {error}") from None
-    if not words:
-        raise hlo.HloError("the command is empty")
-    return words

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from hlocheck import hlo
-from hlocheck._cli._shared import report_bad_file
+from hlocheck._cli.shared import report_bad_file
 from hlocheck._dumps import Dump, Sources, find_dumps
 from hlocheck.oracles import Witness
 from hlocheck.oracles._compiled import Hazard

@@ -1,0 +1,1 @@
+"""What is under test, as the harness calls it, and the subjects that users bring."""

@@ -3,12 +3,17 @@
 from typing import Protocol, runtime_checkable
 
 from hlocheck.hlo._edits import Change
+from hlocheck.hlo._errors import HloError
 from hlocheck.hlo._facts import Facts, Request
 from hlocheck.hlo._ir import Module
 
 
 class Unsupported(Exception):
     """Raised by an analysis for a request that it does not offer. It is not a finding."""
+
+
+class UnsupportedModule(Unsupported, HloError):
+    """A valid module that the rules do not cover."""
 
 
 @runtime_checkable

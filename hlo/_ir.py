@@ -15,6 +15,7 @@ from hlocheck.hlo._shapes import Index, Shape, format_index
 
 NO_ATTRIBUTES: Mapping[str, str] = MappingProxyType({})
 _NUMBER = attrgetter("number")
+_ASYNC_STEPS = frozenset({"async-start", "async-update", "async-done"})
 
 
 class Instruction:
@@ -92,6 +93,28 @@ class Instruction:
         while step.opcode != "async-start":
             step = step.operands[0]
         return step
+
+    @property
+    def async_irregularity(self) -> str:
+        """How this async step departs from a plain chain, in words. Empty if it does not, or is no such step.
+
+        In a plain chain the start binds all operands and the result, and each step takes the one before it.
+        """
+        if self.opcode == "async-start":
+            wrapped = self.callees[0]
+            if len(self.operands) < len(wrapped.parameters):
+                return f"{self.name} leaves operands to be bound late"
+            if self.shape.elements[1].index_count < wrapped.root.shape.index_count or (
+                self.shape.elements[1].is_tuple and not wrapped.root.shape.is_tuple
+            ):
+                return f"{self.name} leaves its result to be bound late"
+        elif self.opcode in ("async-update", "async-done"):
+            before = self.operands[0]
+            if before.opcode not in ("async-start", "async-update"):
+                return f"{self.name} gets its async-start through a tuple or a loop"
+            if self.opcode == "async-update" and not self.shape.is_compatible(before.shape):
+                return f"{self.name} binds operands, a result or a context late"
+        return ""
 
     @property
     def operand_aliases(self) -> list[Alias]:
@@ -204,6 +227,17 @@ class Computation:
         return copy
 
 
+class Omissions(NamedTuple):
+    """What a module's text left out, and the parser had to make up or do without."""
+
+    entry: bool = False
+    """No computation was marked ENTRY."""
+    control_edges: bool = False
+    """Some edges came from a get-tuple-element that `%t#1` hides, and are lost."""
+    wrapped_by: frozenset[str] = frozenset()
+    """The starts that were written in the short form, which hides the name of what they wrap."""
+
+
 class Module:
     """Computations, each after those that it calls.
 
@@ -229,6 +263,7 @@ class Module:
         self.alias_config = AliasConfig() if alias_config is None else alias_config
         self.attributes = dict(attributes)
         self.tables = dict(tables)
+        self.omissions = Omissions()
 
     def __repr__(self) -> str:
         """The module as HLO text, which is also how Hypothesis shows a failing example."""
@@ -244,6 +279,12 @@ class Module:
     def instruction_count(self) -> int:
         return sum(len(computation.instructions) for computation in self.computations)
 
+    @property
+    def async_irregularity(self) -> str:
+        """The first `Instruction.async_irregularity`, or nothing if all async chains are plain."""
+        steps = (i for c in self.computations for i in c.instructions if i.opcode in _ASYNC_STEPS)
+        return next(filter(None, (step.async_irregularity for step in steps)), "")
+
     def find(self, name: str) -> Instruction:
         """The one instruction called `name` or `computation/name`. Raises `HloError` otherwise."""
         wanted = name.replace("%", "")
@@ -257,7 +298,7 @@ class Module:
 
     def with_computations(self, computations: Iterable[Computation], entry: Computation) -> Module:
         """A module with this one's header around other computations."""
-        return Module(
+        module = Module(
             self.name,
             computations,
             entry,
@@ -266,6 +307,8 @@ class Module:
             attributes=self.attributes,
             tables=self.tables,
         )
+        module.omissions = self.omissions
+        return module
 
     def clone(self) -> Module:
         copies: dict[Computation, Computation] = {}

@@ -16,7 +16,7 @@ BINARY = frozenset(
 
 _BY_OPERAND_COUNT = {
     0: "constant iota parameter partition-id replica-id",
-    1: "all-gather-done all-reduce-done async-done async-update bitcast broadcast cholesky collective-permute-done "
+    1: "all-gather-done all-reduce-done async-done bitcast broadcast cholesky collective-permute-done "
     "copy-done copy-start domain fft get-dimension-size get-tuple-element infeed opt-barrier recv recv-done "
     "reshape reverse send-done slice transpose while",
     2: "add-dependency convolution dot gather outfeed pad send set-dimension-size triangular-solve",

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from hlocheck.hlo._analysis import UnsupportedModule
 from hlocheck.hlo._call_graph import CallGraph
 from hlocheck.hlo._errors import InvalidModule
 from hlocheck.hlo._facts import ORDERINGS, Facts, Interference, OrderingName, ValueFacts
@@ -77,6 +78,8 @@ class Dataflow(ABC):
                 raise InvalidModule(
                     f"{computation.name} is both embedded and called; flatten the module first"
                 )
+        if irregularity := module.async_irregularity:
+            raise UnsupportedModule(f"{irregularity}, which the analyses do not cover")
 
     @property
     @abstractmethod

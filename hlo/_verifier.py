@@ -10,6 +10,8 @@ from hlocheck.hlo._ir import Computation, Instruction, Module
 from hlocheck.hlo._opcodes import BINARY, OPERAND_COUNTS, UNARY
 from hlocheck.hlo._shapes import Index, Shape, format_index
 
+_PASSING_ON = ("call", "conditional", "copy", "get-tuple-element", "opt-barrier", "parameter", "while")
+
 
 def verify(module: Module) -> None:
     """Raise `InvalidModule` unless the module is one that the analyses can answer for."""
@@ -189,23 +191,44 @@ def _operand_aliases(instruction: Instruction) -> None:
 
 
 def _async_start(start: Instruction) -> None:
+    """Operands and the result may be bound late, by an async-update or the async-done."""
     _callees(start, 1, "calls=")
-    _passes(start, start.operands, start.callees[0])
-    _fits(
-        start,
-        "element 0",
-        _part(start, start, (0,)),
-        "the operands' tuple",
-        Shape.tuple_of(o.shape for o in start.operands),
-    )
-    _returns(start, start.callees[0], (1,))
-    _operand_aliases(start)
+    wrapped = start.callees[0]
+    bound = Shape.tuple_of(operand.shape for operand in start.operands)
+    _passes(start, [*start.operands, *wrapped.parameters[len(start.operands) :]], wrapped)
+    _fits(start, "element 0", _part(start, start, (0,)), "the operands' tuple", bound)
+    if not _begins(wrapped.root.shape, _part(start, start, (1,))):
+        _returns(start, wrapped, (1,))
+    if not start.async_irregularity:
+        _operand_aliases(start)
+
+
+def _begins(whole: Shape, bound: Shape) -> bool:
+    """Whether `bound` is `whole` with nothing bound, or with the ends of some tuples left out."""
+    if not bound.is_tuple:
+        return _is_like(bound, whole)
+    return len(bound.elements) <= len(whole.elements) and all(map(_begins, whole.elements, bound.elements))
 
 
 def _async_step(step: Instruction) -> None:
-    follows_start = step.operands[0].opcode in ("async-start", "async-update")
-    _require(follows_start, f"{step.opcode} takes an async-start or async-update", step)
-    _carries(step, (), 0, (1,) if step.opcode == "async-done" else ())
+    _require(step.operands, f"{step.opcode} takes an async-start or async-update", step)
+    before = step.operands[0]
+    in_flight = before.opcode in ("async-start", "async-update") or before.opcode in _PASSING_ON
+    _require(in_flight, f"{step.opcode} takes an async-start or async-update", step)
+    operands, result = _part(step, before, (0,)), _part(step, before, (1,))
+    if step.opcode == "async-update":
+        bound = Shape.tuple_of([*operands.elements, *(operand.shape for operand in step.operands[1:])])
+        _fits(step, "element 0", _part(step, step, (0,)), "the tuple of the operands bound so far", bound)
+        if not _begins(_part(step, step, (1,)), result):
+            _carries(step, (1,), 0, (1,))
+        return
+    start = before
+    while start.opcode == "async-update":
+        start = start.operands[0]
+    if not _begins(step.shape, result):
+        _carries(step, (), 0, (1,))
+    if start.opcode == "async-start":
+        _returns(step, start.callees[0])
 
 
 def _collective_start(start: Instruction) -> None:

@@ -58,6 +58,8 @@ def check(dump: Dump, load: Loader) -> Checked:
 
 
 def _verdict(dump: Dump, module: hlo.Module) -> Verdict:
+    if irregularity := module.async_irregularity:
+        return Verdict("unknown", reason=f"{irregularity}, which is not modelled")
     if not dump.is_finished and not module.is_scheduled and not _with_copies(dump.passes):
         verdict = beyond_repair(module)
         reason = "there is no optimized module, and the last per-pass dump is from before copy insertion"

@@ -1,11 +1,12 @@
 """The attributes after an instruction, sorted into those that are structure and those that stay text."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import NamedTuple
 
 from hlocheck.hlo._ir import Computation, Instruction
 from hlocheck.hlo._text.scanner import NAME, Scanner
+from hlocheck.hlo._text.short_async import REPEATED
 
 # In the order that `Instruction.callees` has them.
 CALLEE_KEYS = (
@@ -21,6 +22,7 @@ CALLEE_KEYS = (
     "called_computations",
 )
 _LIST_KEYS = ("branch_computations", "called_computations")
+_PRINTED_TWICE = ("frontend_attributes", "output_to_operand_aliasing", "sharding", "statistics")
 _KEY = re.compile(rf"({NAME})\s*=")
 
 Callee = Computation | str
@@ -42,7 +44,7 @@ def read_attributes(
     scanner: Scanner,
     opcode: str,
     read_callee: Callable[[], Callee],
-    read_instruction: Callable[[], Instruction],
+    read_instruction: Callable[[], Instruction | None],
 ) -> Attributes:
     text: dict[str, str] = {}
     callees: dict[str, list[Callee]] = {}
@@ -50,7 +52,7 @@ def read_attributes(
     earlier: list[Instruction] = []
     seen: set[str] = set()
     while scanner.take(","):
-        key = read_key(scanner, seen)
+        key = read_key(scanner, seen, _PRINTED_TWICE if opcode.endswith("-start") else ())
         if key in _LIST_KEYS:
             scanner.expect("{")
             callees[key] = [read_callee() for _ in scanner.items("}")]
@@ -58,7 +60,7 @@ def read_attributes(
             callees[key] = [read_callee()]
         elif key == "control-predecessors":
             scanner.expect("{")
-            earlier = [read_instruction() for _ in scanner.items("}")]
+            earlier = [found for _ in scanner.items("}") if (found := read_instruction())]
         elif key == "index" and opcode == "get-tuple-element":
             tuple_index = scanner.integer()
         elif key == "literal" and not scanner.at("("):
@@ -68,9 +70,10 @@ def read_attributes(
     return Attributes(text, in_callee_order(callees), tuple_index, tuple(earlier))
 
 
-def read_key(scanner: Scanner, seen: set[str]) -> str:
-    key = scanner.require(_KEY, "an attribute such as index=0")
-    if key[1] in seen:
-        raise scanner.error(f"the attribute {key[1]} is given twice", key.start())
-    seen.add(key[1])
-    return key[1]
+def read_key(scanner: Scanner, seen: set[str], repeatable: Container[str] = ()) -> str:
+    found = scanner.require(_KEY, "an attribute such as index=0")
+    key = found[1] + REPEATED * (found[1] in seen and found[1] in repeatable)
+    if key in seen:
+        raise scanner.error(f"the attribute {found[1]} is given twice", found.start())
+    seen.add(key)
+    return key

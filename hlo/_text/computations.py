@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from hlocheck.hlo import _limits
 from hlocheck.hlo._ir import NO_ATTRIBUTES, Computation, Instruction
 from hlocheck.hlo._shapes import TOKEN, Shape
+from hlocheck.hlo._text import short_async
 from hlocheck.hlo._text.attributes import Attributes, Callee, read_attributes
 from hlocheck.hlo._text.inference import inferred_shape
 from hlocheck.hlo._text.scanner import NAME, Scanner
+from hlocheck.hlo._text.short_async import STAGES
 from hlocheck.hlo._text.whole_lines import LINE, WholeLines
 
 _ROOT = re.compile(r"ROOT\b(?!\s*=)")
 _NAMED = re.compile(rf"%?({NAME})\s*=")
 _OPCODE = re.compile(r"([a-z][a-z0-9\-]*+)\s*(?=\()")
 _ELEMENT = re.compile(r"#([0-9]{1,9})")
-_STAGES = ("-start", "-update", "-done")
-_STEP = re.compile(r"(.+)-(start|update|done)")
-_HAS_OWN_STEPS = {"all-gather", "all-reduce", "async", "collective-permute", "copy", "recv", "send"}
-_OF_THE_START = {"async_execution_thread", "backend_config", "frontend_attributes", "metadata", "sharding"}
+_NAMES_AN_ELEMENT = re.compile(r"#(?<=[\w.\-]#)[0-9]+[,)#]")
 
 
 @dataclass
@@ -35,6 +35,13 @@ class Draft:
     offsets: dict[Instruction, int] = field(default_factory=dict)
     callees: dict[Instruction, tuple[Callee, ...]] = field(default_factory=dict)
     nameless: list[Instruction | Computation] = field(default_factory=list)
+    short_starts: list[Instruction] = field(default_factory=list)
+    has_lost_control_edges: bool = False
+
+    @cached_property
+    def hides_elements(self) -> bool:
+        """Whether the text writes `%t#1`, and so leaves out get-tuple-element instructions."""
+        return _NAMES_AN_ELEMENT.search(self.scanner.text) is not None
 
 
 class ComputationReader:
@@ -45,6 +52,8 @@ class ComputationReader:
         self._scope: dict[str, Instruction] = {}
         self._elements: dict[tuple[Instruction, int], Instruction] = {}
         self._root: Instruction | None = None
+        self._short_starts: dict[Instruction, tuple[str, tuple[Callee, ...]]] = {}
+        self._hidden_predecessors: dict[str, tuple[str, int]] = {}
         self._invents_parameters = False
 
     def read_braced(self) -> Computation:
@@ -63,9 +72,9 @@ class ComputationReader:
         if offset < draft.declined_until:  # Or many instructions on one line would each scan all of it.
             return
         offsets, match, read_line = draft.offsets, LINE.match, draft.whole_lines.read
-        while (line := match(text, offset)) and (read := read_line(line, scope)):
+        while (line := match(text, offset)) and (read := read_line(line, scope, self._written_element)):
             instruction, attributes = read
-            if attributes.callees or instruction.opcode.endswith(_STAGES):
+            if attributes.callees or instruction.opcode.endswith(STAGES):
                 self._add(instruction, attributes, line.start(2))
             else:
                 offsets[add(instruction)] = line.start(2)
@@ -86,6 +95,11 @@ class ComputationReader:
     def _finish(self, offset: int) -> Computation:
         if not self._computation.instructions:
             raise self._scanner.error(f"the computation {self._computation.name} has no instruction", offset)
+        for name, (user, mention) in self._hidden_predecessors.items():
+            if name in self._scope:
+                raise self._scanner.error(_too_early(name, user), mention)
+        for start, (opcode, callees) in self._short_starts.items():
+            self._draft.callees[start] = (self._wrap(start, opcode, callees),)
         self._computation.root = self._root or self._computation.instructions[-1]
         self._draft.computations.append(self._computation)
         return self._computation
@@ -103,7 +117,7 @@ class ComputationReader:
     def _add(self, instruction: Instruction, attributes: Attributes, offset: int) -> Instruction:
         self._draft.offsets[instruction] = offset
         callees = attributes.callees
-        if instruction.opcode.endswith(_STAGES):
+        if instruction.opcode.endswith(STAGES):
             callees = self._expand_async(instruction, callees)
         if callees:
             self._draft.callees[instruction] = callees
@@ -148,7 +162,7 @@ class ComputationReader:
         attributes = Attributes(NO_ATTRIBUTES)
         if not is_operand:
             attributes = read_attributes(
-                scanner, opcode, self._read_callee, lambda: self._read_reference(name)
+                scanner, opcode, self._read_callee, lambda: self._read_predecessor(name)
             )
             instruction.attributes = attributes.text
         if opcode == "get-tuple-element":
@@ -211,14 +225,39 @@ class ComputationReader:
             scanner.offset = element.end()
         return instruction
 
+    def _read_predecessor(self, user: str) -> Instruction | None:
+        """`None` for a get-tuple-element that the text leaves out, yet names here."""
+        scanner = self._scanner
+        offset = scanner.skip()
+        name = scanner.name("the name of an instruction")
+        if name not in self._scope and (self._draft.hides_elements or name.startswith("get-tuple-element.")):
+            self._hidden_predecessors[name] = user, offset
+            self._draft.has_lost_control_edges = True
+            return None
+        scanner.offset = offset
+        return self._read_reference(user)
+
     def _why_unknown(self, name: str, user: str) -> str:
         if name == user:
             return f"{name} depends on itself, which is a cycle"
         rest = self._scanner.text[self._scanner.offset :].partition("\n}")[0]
         if re.search(rf"(?<![\w.\-]){re.escape(name)} +=", rest):
-            advice = f"write it before {user or 'its user'}; if it depends on that, the two form a cycle"
-            return f"{name} is used before it is defined\n{advice}"
+            return _too_early(name, user)
         return f"unknown operand: {self._computation.name} has no instruction named {name}"
+
+    def _written_element(self, written: str, offset: int) -> Instruction | None:
+        """What `t#1#0` names, for the shortcut."""
+        name, *indices = written.split("#")
+        found = self._scope.get(name)
+        for index in indices:
+            if (
+                found is None
+                or not _ELEMENT.fullmatch(f"#{index}")
+                or int(index) >= len(found.shape.elements)
+            ):
+                return None
+            found = self._element(found, int(index), offset)
+        return found
 
     def _element(self, operand: Instruction, index: int, offset: int) -> Instruction:
         """The get-tuple-element that newer XLA prints as `%t#1`."""
@@ -239,31 +278,47 @@ class ComputationReader:
         return inline
 
     def _expand_async(self, step: Instruction, callees: tuple[Callee, ...]) -> tuple[Callee, ...]:
-        """Turn `call-start` and its like into `async-start` around a computation. Returns the step's callees."""
-        words = _STEP.fullmatch(step.opcode)
-        assert words is not None
-        opcode, stage = words.groups()
-        if opcode not in _HAS_OWN_STEPS:
+        """Turn `call-start` and its like into `async-start`. Returns the callees that stay with the step."""
+        stage = step.opcode.rpartition("-")[2]
+        if opcode := short_async.wrapped_opcode(step):
             step.opcode = f"async-{stage}"
             if stage == "start":
-                return (self._wrap(step, opcode, callees),)
+                self._short_starts[step] = opcode, callees
+                return ()
+        if repeated := [key for key in step.attributes if key.endswith(short_async.REPEATED)]:
+            key = repeated[0].removesuffix(short_async.REPEATED)
+            raise self._scanner.error(f"the attribute {key} is given twice", self._draft.offsets[step])
         return callees if stage == "start" else ()
 
     def _wrap(self, start: Instruction, opcode: str, callees: tuple[Callee, ...]) -> Computation:
+        """The computation that a short start leaves out."""
         offset = self._draft.offsets[start]
         if len(start.shape.elements) < 2 or opcode in ("parameter", "constant", "get-tuple-element"):
             raise self._scanner.error("an async start has the shape ((operands), result, context)", offset)
+        operands, result = short_async.signature(start)
+        callee = self._draft.by_name.get(callees[0]) if callees and isinstance(callees[0], str) else None
+        if (
+            callee
+            and opcode in ("call", "fusion")
+            and (len(operands) < len(callee.parameters) or not result.array_indices)
+        ):
+            operands, result = [parameter.shape for parameter in callee.parameters], callee.root.shape
         inner = ComputationReader(self._draft, "async_wrapped")
         parameters = [
-            inner._add_nameless(Instruction("async_param", "parameter", operand.shape, number=number), offset)
-            for number, operand in enumerate(start.operands)
+            inner._add_nameless(Instruction("async_param", "parameter", shape, number=number), offset)
+            for number, shape in enumerate(operands)
         ]
-        attributes = {key: text for key, text in start.attributes.items() if key not in _OF_THE_START}
-        start.attributes = {key: text for key, text in start.attributes.items() if key in _OF_THE_START}
-        wrapped = Instruction(opcode, opcode, start.shape.elements[1], parameters, attributes)
+        wrapped = Instruction(opcode, opcode, result, parameters)
+        start.attributes = short_async.share_out(start.attributes, wrapped)
         self._draft.offsets[wrapped], self._draft.callees[wrapped] = offset, callees
         inner._computation.add(wrapped)
         if thread := start.attributes.get("async_execution_thread"):
             inner._computation.attributes = {"execution_thread": thread}
         self._draft.nameless += [wrapped, inner._computation]
+        self._draft.short_starts.append(start)
         return inner._finish(offset)
+
+
+def _too_early(name: str, user: str) -> str:
+    advice = f"write it before {user or 'its user'}; if it depends on that, the two form a cycle"
+    return f"{name} is used before it is defined\n{advice}"

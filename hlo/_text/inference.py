@@ -8,6 +8,8 @@ from hlocheck.hlo._shapes import TOKEN, Shape
 
 _LIKE_FIRST_OPERAND = (UNARY | BINARY | {"add-dependency", "cholesky", "domain", "opt-barrier"}) | {
     "dynamic-update-slice",
+    "batch-norm-inference",
+    "mulhi",
     "reverse",
     "select-and-scatter",
     "while",

@@ -6,11 +6,12 @@ from hlocheck.hlo import _limits
 from hlocheck.hlo._alias_config import AliasConfig
 from hlocheck.hlo._collector import without_collection
 from hlocheck.hlo._errors import InvalidModule, SourceError
-from hlocheck.hlo._ir import Computation, Instruction, Module
+from hlocheck.hlo._ir import Computation, Instruction, Module, Omissions
 from hlocheck.hlo._names import Names
 from hlocheck.hlo._text.attributes import read_key
 from hlocheck.hlo._text.computations import ComputationReader, Draft
 from hlocheck.hlo._text.scanner import NAME, Scanner
+from hlocheck.hlo._text.wrappers import SeveralModules, unwrapped
 from hlocheck.hlo._verifier import verify_meaning
 
 HOW_TO_GET_TEXT = (
@@ -24,7 +25,9 @@ _OTHER_FORMATS = {
         "this is StableHLO (MLIR), not HLO text"
     ),
     r'(?m)^[ \t]*entry_computation_name: "': "this is a proto in text format, not HLO text",
+    r"\A[^\n]*\bHloModule [^\n]*\\n": "this is a string with \\n for its line ends; print() it, and save that",
 }
+_ONE_A_FILE = "a second module starts here\nsave each module in a file of its own"
 _HEADER = re.compile(r"HloModule\b")
 _MODULE_NAME = re.compile(r"%?([A-Za-z_][^\s,{}/]*)")
 _ENTRY = re.compile(r"ENTRY\b")
@@ -36,8 +39,24 @@ _TABLE_ROW = re.compile(r'[0-9]+(?=\s*["{])')
 
 @without_collection
 def parse(text: str, path: str = "<text>") -> Module:
-    """Raises `SourceError`, whose message starts with `path`, if the text is not a valid module."""
+    """Read a module from HLO text, which may still be in a Markdown fence, a raw string or a log.
+
+    Raises `SourceError`, whose message starts with `path`, if the text is not a valid module.
+    """
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        return _parse_bare(text, path)
+    except SourceError:
+        try:
+            inside = unwrapped(text)
+        except SeveralModules as second:
+            raise SourceError.at(_ONE_A_FILE, path, text, second.args[0]) from None
+        if inside is None:
+            raise
+    return _parse_bare(inside, path)
+
+
+def _parse_bare(text: str, path: str) -> Module:
     try:
         return _ModuleReader(Scanner(text, path)).read()
     except SourceError as error:
@@ -65,7 +84,11 @@ class _ModuleReader:
             )
             attributes = self._read_attributes()
         tables = self._read_tables()
-        entry = self._read_computations()
+        marked = self._read_computations()
+        entry = marked or self._draft.computations[-1]
+        if not marked and "entry_computation_layout" in attributes and "is_scheduled" in attributes:
+            cause = "this compiled module has no ENTRY computation\nis the text cut off?"
+            raise scanner.error(cause, len(scanner.text.rstrip()))
         try:
             self._link_callees()
             module = Module(
@@ -78,6 +101,8 @@ class _ModuleReader:
                 tables=tables,
             )
             self._name_the_nameless(module)
+            starts = frozenset(start.name for start in self._draft.short_starts)
+            module.omissions = Omissions(not marked, self._draft.has_lost_control_edges, starts)
             verify_meaning(module)
         except InvalidModule as error:
             # Only the alias config is at fault without an instruction.
@@ -109,8 +134,8 @@ class _ModuleReader:
                 rows.append(f"{number[0]} {self._scanner.value()}")
         return tables
 
-    def _read_computations(self) -> Computation:
-        """Returns the entry: the last computation, unless another is marked."""
+    def _read_computations(self) -> Computation | None:
+        """Returns the entry, if one is marked."""
         scanner, entry = self._scanner, None
         if scanner.at_end():
             raise scanner.error(
@@ -119,7 +144,7 @@ class _ModuleReader:
         while not scanner.at_end():
             offset = scanner.offset
             if scanner.peek(_HEADER):
-                raise scanner.error("a second module starts here\nsave each module in a file of its own")
+                raise scanner.error(_ONE_A_FILE)
             if scanner.match(_ENTRY):
                 if entry is not None:
                     raise scanner.error(f"the module already has an ENTRY, {entry.name}", offset)
@@ -131,7 +156,7 @@ class _ModuleReader:
                 self._draft.nameless.append(entry)
             else:
                 raise scanner.expected("a computation such as `main { ... }`")
-        return entry or self._draft.computations[-1]
+        return entry
 
     def _at_instruction(self) -> bool:
         return self._scanner.at_shape() or bool(self._scanner.peek(re.compile(rf"(ROOT\s+)?%?{NAME}\s*=")))

@@ -1,6 +1,7 @@
 """A shortcut for instructions as XLA prints them, one a line. It declines all else, and reports no errors."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from sys import intern
 
@@ -41,8 +42,12 @@ class WholeLines:
         self._attributes: dict[str, Attributes] = {"": Attributes(NO_ATTRIBUTES)}
 
     def read(
-        self, line: re.Match[str], scope: dict[str, Instruction]
+        self,
+        line: re.Match[str],
+        scope: dict[str, Instruction],
+        element: Callable[[str, int], Instruction | None],
     ) -> tuple[Instruction, Attributes] | None:
+        """`element` gives the instruction for an operand such as `t#1`, at an offset in the text."""
         _, name, shape_text, opcode, inside, tail = line.groups()
         opcode = intern(opcode)
         shape = self._shapes.get(shape_text) or self.shape(shape_text)
@@ -65,6 +70,8 @@ class WholeLines:
         operands = []
         for written in inside.split(", ") if inside else ():
             operand = scope.get(written.removeprefix("%"))
+            if operand is None and "#" in written:
+                operand = element(written.removeprefix("%"), line.start(5))
             if operand is None:
                 shape_text, _, written = written.partition(" ")
                 operand = scope.get(written.removeprefix("%"))

@@ -170,7 +170,7 @@ def test_text_cut_anywhere_in_the_entry_says_so():
         ("((A, A, A), (A, A, A)) all-gather-start(a, a)", "r{0} has 3 elements"),
         ("(A, A, A) all-reduce-start(a, a)", "r{} has 3 elements"),
         ("(A, A, A) scatter(a, a, a, a, a)", "r{} has 3 elements"),
-        ("((A), A, u32[]) copy-start(a)", "the shapes differ"),
+        ("(A, (A), u32[]) copy-start(a)", "the shapes differ"),
         ("(A, A) send-done(pair)", "returns a token"),
         ("(A, A) recv-done(pair)", "what its recv receives"),
         ("(A, token[]) all-reduce-start(pair)", "works on arrays"),

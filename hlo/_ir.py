@@ -233,7 +233,7 @@ class Omissions(NamedTuple):
     entry: bool = False
     """No computation was marked ENTRY."""
     control_edges: bool = False
-    """Some edges came from a get-tuple-element that `%t#1` hides, and are lost."""
+    """Some edges are lost, since they came from instructions that XLA did not print."""
     wrapped_by: frozenset[str] = frozenset()
     """The starts that were written in the short form, which hides the name of what they wrap."""
 

@@ -36,6 +36,7 @@ class Draft:
     callees: dict[Instruction, tuple[Callee, ...]] = field(default_factory=dict)
     nameless: list[Instruction | Computation] = field(default_factory=list)
     short_starts: list[Instruction] = field(default_factory=list)
+    is_scheduled: bool = False
     has_lost_control_edges: bool = False
 
     @cached_property
@@ -226,11 +227,17 @@ class ComputationReader:
         return instruction
 
     def _read_predecessor(self, user: str) -> Instruction | None:
-        """`None` for a get-tuple-element that the text leaves out, yet names here."""
+        """`None` for one that XLA names but does not print: a hidden get-tuple-element, or one that
+        rematerialization deleted from a scheduled module.
+        """
         scanner = self._scanner
         offset = scanner.skip()
         name = scanner.name("the name of an instruction")
-        if name not in self._scope and (self._draft.hides_elements or name.startswith("get-tuple-element.")):
+        if name not in self._scope and (
+            (self._draft.is_scheduled and scanner.text[offset] == "%")
+            or name.startswith("get-tuple-element.")
+            or self._draft.hides_elements
+        ):
             self._hidden_predecessors[name] = user, offset
             self._draft.has_lost_control_edges = True
             return None

@@ -83,10 +83,11 @@ class _ModuleReader:
                 r"[^\w.\-]", "_", scanner.require(_MODULE_NAME, "the module's name")[1], flags=re.ASCII
             )
             attributes = self._read_attributes()
+        self._draft.is_scheduled = attributes.pop("is_scheduled", "false") == "true"
         tables = self._read_tables()
         marked = self._read_computations()
         entry = marked or self._draft.computations[-1]
-        if not marked and "entry_computation_layout" in attributes and "is_scheduled" in attributes:
+        if not marked and "entry_computation_layout" in attributes and self._draft.is_scheduled:
             cause = "this compiled module has no ENTRY computation\nis the text cut off?"
             raise scanner.error(cause, len(scanner.text.rstrip()))
         try:
@@ -95,7 +96,7 @@ class _ModuleReader:
                 name,
                 self._callees_first(),
                 entry,
-                is_scheduled=attributes.pop("is_scheduled", "false") == "true",
+                is_scheduled=self._draft.is_scheduled,
                 alias_config=AliasConfig.from_text(attributes.pop("input_output_alias", "{}")),
                 attributes=attributes,
                 tables=tables,

@@ -8,6 +8,7 @@ _LOG_PREFIX = re.compile(
 _QUOTE_MARK = re.compile(r"(?m)^> ?")
 _OPENER = re.compile(r'(?m)^[ \t]*+(```++|~~~++)[^\n`]*+\n|\bR"(\w{0,16})\(|("""|\'\'\')\\?')
 _LOOKS_LIKE_HLO = re.compile(r"\bHloModule\b|\bENTRY\b|\bparameter\(\d")
+_HEADER = re.compile(r"\bHloModule\b")
 _MODULE = re.compile(r"(?m)\bHloModule\b|^ENTRY\b")
 _LAST_BRACE = re.compile(r'(?m)^\}(?:, execution_thread="[^"\n]*+")?')
 
@@ -25,6 +26,9 @@ def unwrapped(text: str) -> str | None:
         return None
     bare, count = _LOG_PREFIX.subn("", text)
     if count and (first := _MODULE.search(bare)):
+        if second := _HEADER.search(bare, first.end()):
+            line = bare.count("\n", 0, second.start())
+            raise SeveralModules(sum(len(before) + 1 for before in text.split("\n")[:line]))
         ends = [brace.end() for brace in _LAST_BRACE.finditer(bare, first.start())]
         return _with_prefixes_blank(text, _only(bare, first.start(), ends[-1] if ends else len(bare)))
     blocks = [span for span in _quoted_spans(text) if _LOOKS_LIKE_HLO.search(text, *span)]

@@ -116,6 +116,11 @@ def test_hidden_elements_excuse_no_other_mistake(body, cause):
         parse(body)
 
 
+def test_a_scheduled_module_may_name_a_predecessor_that_was_deleted():
+    module = parse("b = A negate(p), control-predecessors={%gone, %q}", "HloModule m, is_scheduled=true\n")
+    assert module.entry.root.control_predecessors == (module.find("q"),)
+
+
 def test_a_compiled_module_without_its_entry_is_cut_off():
     header = "HloModule m, is_scheduled=true, entry_computation_layout={(f32[], f32[])->f32[]}\n"
     with pytest.raises(hlo.SourceError, match="no ENTRY"):

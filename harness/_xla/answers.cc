@@ -1,4 +1,6 @@
-// Runs XLA's own analyses and copy insertion on a module, and writes what they say as JSON.
+// Runs XLA's own analyses on a module, and writes what they say as JSON.
+
+#include "answers.h"
 
 #include <fstream>
 #include <memory>
@@ -7,25 +9,19 @@
 #include <string>
 #include <vector>
 
-#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "adapter.h"
 #include "xla/hlo/analysis/alias_info.h"
 #include "xla/hlo/analysis/hlo_alias_analysis.h"
 #include "xla/hlo/analysis/hlo_dataflow_analysis.h"
 #include "xla/hlo/analysis/hlo_ordering.h"
 #include "xla/hlo/parser/hlo_parser.h"
-#include "xla/service/copy_insertion.h"
 #include "xla/service/hlo_verifier.h"
 
 namespace hlocheck {
-namespace {
 
 using namespace xla;
-using Strings = std::vector<std::string>;
-using Words = std::set<std::string>;
 
 std::string List(const Strings& items) { return absl::StrCat("[", absl::StrJoin(items, ","), "]"); }
 
@@ -48,6 +44,8 @@ std::string Name(const HloValue* value) { return Name(value->defining_position()
 std::string Name(const HloUse& use) {
   return absl::StrCat(Path(use.instruction), ":", use.operand_number, use.operand_index.ToString());
 }
+
+namespace {
 
 template <typename Things>
 std::string Names(const Things& things) {
@@ -155,44 +153,15 @@ std::string Facts(const HloModule& module, const Words& words) {
   return Object(fields);
 }
 
-absl::StatusOr<std::unique_ptr<HloModule>> Load(const std::string& text) {
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<HloModule>> Load(const std::string& text, bool layout_sensitive) {
   auto module = ParseAndReturnUnverifiedModule(text);
   if (!module.ok()) return module;
-  HloVerifier verifier(/*layout_sensitive=*/false, /*allow_mixed_precision=*/true);
+  HloVerifier verifier(layout_sensitive, /*allow_mixed_precision=*/true);
   if (auto verified = verifier.Run(module->get()); !verified.ok()) return verified.status();
   return module;
 }
-
-// XLA's post order does not refuse a cycle, but cannot be right about one.
-bool HasCycle(const HloComputation& computation) {
-  std::set<const HloInstruction*> done;
-  auto is_done = [&](const HloInstruction* instruction) { return done.count(instruction) > 0; };
-  for (const HloInstruction* instruction : computation.MakeInstructionPostOrder()) {
-    if (absl::c_all_of(instruction->operands(), is_done) &&
-        absl::c_all_of(instruction->control_predecessors(), is_done)) {
-      done.insert(instruction);
-    }
-  }
-  return !absl::c_all_of(computation.instructions(), is_done);
-}
-
-std::string WithCopies(HloModule& module) {
-  EnterStage("copy insertion");
-  module.clear_schedule();  // The pass runs before scheduling, and does not keep a schedule up to date.
-  AliasInfo alias_info;
-  if (auto changed = CopyInsertion(&alias_info).Run(&module); !changed.ok()) {
-    return Failure("error", changed.status().message());
-  }
-  for (const HloComputation* computation : module.computations()) {
-    if (HasCycle(*computation)) return Failure("invalid", absl::StrCat("it has a cycle: see ", computation->name()));
-  }
-  std::string text = module.ToString(
-      HloPrintOptions().set_syntax_sugar_async_ops(false).set_print_large_constants(true));
-  if (auto again = Load(text); !again.ok()) return Failure("invalid", again.status().message());
-  return Object({Field("hlo", Quote(text))});
-}
-
-}  // namespace
 
 std::string Answer(const std::string& words, const std::string& path) {
   EnterStage("loading");
@@ -200,10 +169,10 @@ std::string Answer(const std::string& words, const std::string& path) {
   if (!file) return Failure("rejected", "cannot open " + path);
   std::stringstream text;
   text << file.rdbuf();
-  auto module = Load(text.str());
-  if (!module.ok()) return Failure("rejected", module.status().message());
   Words asked = absl::StrSplit(words, ' ');
-  return asked.count("copies") ? WithCopies(**module) : Facts(**module, asked);
+  auto module = Load(text.str(), asked.count("layouts"));
+  if (!module.ok()) return Failure("rejected", module.status().message());
+  return asked.count("pass") ? RunPass(**module, asked) : Facts(**module, asked);
 }
 
 }  // namespace hlocheck

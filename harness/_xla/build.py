@@ -9,37 +9,52 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 from rich.console import Console
 from rich.text import Text
 
 from hlocheck import hlo
-from hlocheck._xla.wheel import LIBRARIES, find_wheel
+from hlocheck._xla.wheel import LIBRARIES, Wheel, find_wheel
 
 _HERE = Path(__file__).parent
-_SOURCES = (_HERE / "answers.cc", _HERE / "supervisor.cc")
+_SOURCES = (_HERE / "answers.cc", _HERE / "passes.cc", _HERE / "supervisor.cc")
 # The definitions must be those that the wheel was built with, or classes would have another layout.
-_FLAGS = ("-O1", "-w", "-std=c++17", "-DNDEBUG", "-D_GLIBCXX_USE_CXX11_ABI=1", "-DEIGEN_MAX_ALIGN_BYTES=64")
+_FLAGS = ("-w", "-std=c++17", "-DNDEBUG", "-D_GLIBCXX_USE_CXX11_ABI=1", "-DEIGEN_MAX_ALIGN_BYTES=64")
+# Time goes into XLA's code rather than ours. Our copies of inline functions must not replace the wheel's.
+_QUICK_TO_COMPILE = ("-O0", "-fvisibility-inlines-hidden")
 _INCLUDES = ("include", "include/external/highwayhash", "include/external/farmhash_archive/src")
 _QUOTED_INCLUDE = re.compile(rb'^\s*#\s*include\s*"([^"\0]+)"', re.MULTILINE)
 _SHOWN_ERROR_LINES = 25
 
 
-def adapter(source: Path | None = None) -> Path:
-    """The adapter's executable, in which the functions that `source` defines replace the wheel's."""
+class Adapter(NamedTuple):
+    """A built adapter. `replaced` names the wheel's functions that its patch replaces.
+
+    `release` is that of the wheel, and None for an adapter that the user built.
+    """
+
+    executable: Path
+    release: str | None = None
+    replaced: tuple[str, ...] = ()
+
+
+def adapter(sources: Sequence[Path] = ()) -> Adapter:
+    """The adapter in which the functions that `sources` define replace the wheel's."""
     if prebuilt := os.environ.get("HLOCHECK_XLA_ADAPTER"):
-        if source is not None:
+        if sources:
             raise hlo.HloError(
                 "--xla-source cannot change the prebuilt adapter that HLOCHECK_XLA_ADAPTER names"
             )
-        return Path(prebuilt).absolute()
+        return Adapter(Path(prebuilt).absolute())
     try:
-        patch = None if source is None else _digest(_with_local_includes(source))
-        return _Build(find_wheel(), _find_compiler()).executable(source, patch)
+        patch = {_digest(_with_local_includes(source)): source for source in sources}
+        return _Build(find_wheel(), _find_compiler()).adapter(patch)
     except OSError as error:
         raise hlo.HloError(
             f"cannot build the XLA adapter: {error}\nHLOCHECK_CACHE names the folder to build in"
@@ -52,44 +67,76 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "hlocheck"
 
 
+def function_name(signature: str) -> str:
+    """A C++ function's qualified name, from its demangled symbol."""
+    return re.sub(r"\[abi:\w+\]", "", re.split(r"(?<!operator)\(", signature)[0])
+
+
 class _Build:
-    def __init__(self, wheel: Path, compiler: list[str]) -> None:
+    """The files in the cache for one wheel and one compiler. Each is named by a digest of what it is made from."""
+
+    def __init__(self, wheel: Wheel, compiler: list[str]) -> None:
         self._wheel, self._compiler = wheel, compiler
+        self._compiler_version = _run([*compiler, "--version"], "run the C++ compiler")
         # Object files depend on the wheel's version alone, so all virtual environments share them.
-        tools = [*compiler, *_FLAGS, _run([*compiler, "--version"], "run the C++ compiler")]
-        wheel_identity = [str((wheel / library).stat().st_size) for library in LIBRARIES]
-        sources = [path.read_bytes() for path in (*_SOURCES, _HERE / "adapter.h")]
-        key = _digest([*(word.encode() for word in [*tools, *wheel_identity]), *sources])
-        self._folder = cache_folder() / f"xla-{key}"
+        sizes = [str((wheel.folder / library).stat().st_size) for library in LIBRARIES]
+        words = [*compiler, *_FLAGS, *_QUICK_TO_COMPILE, self._compiler_version, *sizes]
+        self._folder = cache_folder() / f"xla-{wheel.release}-{_digest(word.encode() for word in words)}"
 
-    def executable(self, source: Path | None, patch: str | None) -> Path:
-        def link(output: Path) -> None:
-            replacements = [] if source is None else [self._object(source, f"patch-{patch}.o")]
-            objects = [self._object(path, f"{path.stem}.o") for path in _SOURCES]
-            libraries = [self._wheel / library for library in LIBRARIES]
-            search_path = ["-Xlinker", "-rpath", "-Xlinker", self._wheel]
-            # The default linker takes six times as long to read the wheel's symbols.
-            linker = ["-fuse-ld=gold"] if shutil.which("ld.gold") else []
-            inputs = [*replacements, *objects, *libraries, *search_path, "-ldl"]
-            command = [*self._compiler, *linker, *inputs, "-o", output]
-            with _progress("Linking the XLA adapter"):
-                _run(command, "link the XLA adapter")
-            if source is not None:
-                _report_replacements(source, replacements[0], output)
+    def adapter(self, patch: Mapping[str, Path]) -> Adapter:
+        """`patch` has each source file by its digest."""
+        ours = {f"{path.stem}-{_digest(_with_local_includes(path))}.o": path for path in _SOURCES}
+        theirs = {f"patch-{digest}.o": source for digest, source in patch.items()}
+        sources = {**theirs, **ours}
+        key = _digest([bytes(self._wheel.folder), *(name.encode() for name in sources)])
+        executable = self._cached(f"adapter-{key}", lambda output: self._link(sources, output))
+        if not patch:
+            return Adapter(executable, self._wheel.release)
+        listing = self._cached(
+            f"replaced-{key}.txt", lambda output: output.write_text(self._replaced(theirs, executable))
+        )
+        return Adapter(executable, self._wheel.release, tuple(listing.read_text().splitlines()))
 
-        return self._cached(f"adapter-{_digest([bytes(self._wheel)])}-{patch or 'stock'}", link)
+    def _link(self, sources: Mapping[str, Path], output: Path) -> None:
+        if missing := [path.name for name, path in sources.items() if not (self._folder / name).exists()]:
+            activity = f"Compiling {', '.join(missing)} against XLA's headers (once; up to a minute or two)"
+            with _progress(activity), ThreadPoolExecutor(os.cpu_count()) as pool:
+                list(pool.map(self._compile, sources, sources.values()))
+        libraries = [self._wheel.folder / library for library in LIBRARIES]
+        search_path = ["-Xlinker", "-rpath", "-Xlinker", self._wheel.folder]
+        # The default linker takes six times as long to read the wheel's symbols.
+        linker = ["-fuse-ld=gold"] if shutil.which("ld.gold") else []
+        inputs = [*(self._folder / name for name in sources), *libraries, *search_path, "-ldl"]
+        with _progress("Linking the XLA adapter"):
+            _run([*self._compiler, *linker, *inputs, "-o", output], "link the XLA adapter")
 
-    def _object(self, source: Path, name: str) -> Path:
-        def compile_to(output: Path) -> None:
-            includes = [f"-I{self._wheel / folder}" for folder in _INCLUDES]
-            inputs = ["-x", "c++", "-c", source.absolute()]
-            command = [*self._compiler, *_FLAGS, *includes, *inputs, "-o", output]
-            with _progress(f"Compiling {source.name} against XLA's headers (once; up to a minute or two)"):
-                _run(command, f"compile {source}")
+    def _compile(self, name: str, source: Path) -> None:
+        flags = [*_FLAGS, *_QUICK_TO_COMPILE, f"-I{_HERE / 'stand_ins'}"]
+        flags += [f"-I{self._wheel.folder / folder}" for folder in _INCLUDES]
+        if source not in _SOURCES:
+            flags.append("-finstrument-functions")  # So that the adapter can say which of them ran.
+            if "clang" not in self._compiler_version:
+                flags.append("-finstrument-functions-exclude-file-list=/tensorflow/include/,/include/c++/")
+        command = [*self._compiler, *flags, "-x", "c++", "-c", source.absolute(), "-o"]
+        self._cached(name, lambda output: _run([*command, output], f"compile {source}"))
 
-        return self._cached(name, compile_to)
+    def _replaced(self, patch: Mapping[str, Path], executable: Path) -> str:
+        """The linker exports from an executable just those functions that its libraries also name."""
+        exported = _functions(executable, "--dynamic")
+        replaced: list[str] = []
+        for name, source in patch.items():
+            names = sorted(set(map(function_name, _functions(self._folder / name) & exported)))
+            if not names:
+                raise hlo.HloError(
+                    f"{source} defines no function that the wheel's XLA exports, so it would change nothing\n"
+                    "give the namespace, class and parameter types exactly as XLA's header does"
+                )
+            more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+            print(f"{source} replaces {', '.join(names[:3])}{more}", file=sys.stderr)
+            replaced += names
+        return "\n".join(dict.fromkeys(replaced))
 
-    def _cached(self, name: str, make: Callable[[Path], None]) -> Path:
+    def _cached(self, name: str, make: Callable[[Path], object]) -> Path:
         """A file appears under its name only when complete, so readers need no lock."""
         target = self._folder / name
         if not target.exists():
@@ -136,19 +183,6 @@ def _with_local_includes(source: Path) -> list[bytes]:
     return list(texts.values())
 
 
-def _report_replacements(source: Path, compiled: Path, executable: Path) -> None:
-    """The linker exports from an executable just those functions that its libraries also name."""
-    replaced = sorted(_functions(compiled) & _functions(executable, "--dynamic"))
-    if not replaced:
-        raise hlo.HloError(
-            f"{source} defines no function that the wheel's XLA exports, so it would change nothing\n"
-            "give the namespace, class and parameter types exactly as XLA's header does"
-        )
-    names = list(dict.fromkeys(name.partition("(")[0] for name in replaced))
-    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-    print(f"{source} replaces {', '.join(names[:3])}{more}", file=sys.stderr)
-
-
 def _functions(binary: Path, *flags: str) -> set[str]:
     listing = _run(["nm", "--defined-only", "--demangle", *flags, binary], "list symbols with nm")
     return set(re.findall(r"^\w+ T (.+)$", listing, re.MULTILINE))
@@ -176,8 +210,8 @@ def _locked(path: Path) -> Iterator[None]:
     try:
         lock.acquire(timeout=0)
     except Timeout:
-        with _progress("Waiting for another process to build the XLA adapter"):
-            lock.acquire()
+        print("Waiting for another process to build the XLA adapter ...", file=sys.stderr, flush=True)
+        lock.acquire()
     try:
         yield
     finally:

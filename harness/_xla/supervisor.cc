@@ -7,7 +7,7 @@
 //   {"poisoned": FAILURE, "plain": FAILURE or null}
 //
 // A FAILURE has the stage, the signal (SIGPROF once SECONDS of CPU time are spent) or the exit status, the failed
-// CHECK if there is one, and the stack.
+// CHECK if there is one, and the stack. Any answer also lists, under "reached", the functions of a patch that ran.
 
 #include <cxxabi.h>
 #include <dlfcn.h>
@@ -21,6 +21,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -37,6 +38,7 @@ namespace hlocheck {
 namespace {
 
 constexpr int kMaxFrames = 64;
+constexpr size_t kReachedSlots = 1 << 12;
 constexpr int kPoison = 0xa5;
 constexpr size_t kQuarantinedBlocks = 1 << 14;
 constexpr size_t kLargestQuarantinedBlock = 4096;
@@ -50,6 +52,7 @@ struct Record {
   char check[1024];
   int frame_count;
   void* frames[kMaxFrames];
+  void* reached[kReachedSlots];  // A hash set of the patch's functions that this request has entered.
 };
 
 Record* record;
@@ -66,8 +69,36 @@ void* Quarantine(void* memory) {
   return std::exchange(held[next++ % kQuarantinedBlocks], memory);
 }
 
-void Print(const std::string& line) {
-  fputs((line + "\n").c_str(), answers);
+const std::string& FunctionAt(void* address) {
+  static auto& known = *new std::map<void*, std::string>;
+  auto [entry, is_new] = known.try_emplace(address);
+  if (Dl_info info; is_new && dladdr(address, &info) && info.dli_sname) {
+    char* demangled = abi::__cxa_demangle(info.dli_sname, nullptr, nullptr, nullptr);
+    entry->second = demangled ? demangled : info.dli_sname;
+    free(demangled);
+  }
+  return entry->second;
+}
+
+void NoteReached(void* function) {
+  size_t first = reinterpret_cast<uintptr_t>(function) / 16;
+  for (size_t i = 0; record && i < kReachedSlots; ++i) {
+    void*& slot = record->reached[(first + i) % kReachedSlots];
+    if (!slot) slot = function;
+    if (slot == function) return;
+  }
+}
+
+// `object` is a JSON object with at least one field.
+void Print(const std::string& object) {
+  std::string reached;
+  for (void*& function : record->reached) {
+    if (function && !FunctionAt(function).empty()) {
+      reached += (reached.empty() ? "" : ",") + Quote(FunctionAt(function));
+    }
+    function = nullptr;
+  }
+  fputs(("{\"reached\":[" + reached + "]," + object.substr(1) + "\n").c_str(), answers);
   fflush(answers);
 }
 
@@ -123,17 +154,6 @@ void Serve() {
   }
 }
 
-const std::string& FunctionAt(void* address) {
-  static auto& known = *new std::map<void*, std::string>;
-  auto [entry, is_new] = known.try_emplace(address);
-  if (Dl_info info; is_new && dladdr(address, &info) && info.dli_sname) {
-    char* demangled = abi::__cxa_demangle(info.dli_sname, nullptr, nullptr, nullptr);
-    entry->second = demangled ? demangled : info.dli_sname;
-    free(demangled);
-  }
-  return entry->second;
-}
-
 // Runs `work` in a new process. Returns how that failed, or an empty string.
 std::string FailureOf(void (*work)()) {
   record->is_finished = false;
@@ -182,6 +202,10 @@ std::string Quote(std::string_view text) {
 }
 
 }  // namespace hlocheck
+
+// A patch is compiled with -finstrument-functions, which calls these two around each of its functions.
+extern "C" void __cyg_profile_func_enter(void* function, void*) { hlocheck::NoteReached(function); }
+extern "C" void __cyg_profile_func_exit(void*, void*) {}
 
 void operator delete(void* memory) noexcept {
   free(hlocheck::poisons_freed_memory && memory ? hlocheck::Quarantine(memory) : memory);

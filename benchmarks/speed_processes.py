@@ -50,7 +50,7 @@ sys.exit(status != 0)
 
 def xla_facts() -> Path:
     """XLA's side of the race, compiled on first use against the wheel of the extra `xla`."""
-    source, wheel = Path(__file__).with_name("speed_xla_facts.cc"), find_wheel()
+    source, wheel = Path(__file__).with_name("speed_xla_facts.cc"), find_wheel().folder
     key = hashlib.sha256(source.read_bytes() + bytes(wheel)).hexdigest()[:16]
     program = build.cache_folder() / f"xla_facts-{key}"
     if not program.exists():

@@ -30,8 +30,7 @@ def resolve(name: str, *, xla_source: Path | None = None, timeout: float = DEFAU
     if name == "xla":
         from hlocheck import _xla
 
-        _xla.prepare(xla_source)
-        return _xla.analysis(xla_source, timeout)
+        return _xla.analysis([xla_source] if xla_source else [], timeout)
     if kind == "fault":
         from hlocheck import _faults
 

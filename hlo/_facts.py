@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from hlocheck.hlo._assignment import BufferAssignment
+from hlocheck.hlo._shapes import format_index
+
 OrderingName = Literal["dependency", "sequential"]
 ORDERINGS: tuple[OrderingName, ...] = ("dependency", "sequential")
 
@@ -89,12 +92,16 @@ class Interference:
 
 @dataclass(frozen=True)
 class Facts:
-    """`buffers` lists those of two values or more, and is `None` if the analysis offers none."""
+    """`buffers` lists those of two values or more, and is `None` if the analysis offers none.
+
+    `assignments` has a buffer assignment for each ordering under which the analysis offers one.
+    """
 
     module: str
     values: Mapping[str, ValueFacts]
     buffers: Sequence[Sequence[str]] | None = None
     interference: Mapping[OrderingName, Interference] = field(default_factory=dict)
+    assignments: Mapping[OrderingName, BufferAssignment] = field(default_factory=dict)
 
     def limited_to(self, request: Request) -> Facts:
         """Without the orderings and pairs that were not asked for."""
@@ -103,15 +110,19 @@ class Facts:
             for name, answer in self.interference.items()
             if name in request.orderings
         }
-        return replace(self, interference=interference)
+        assignments = {name: chosen for name, chosen in self.assignments.items() if name in request.orderings}
+        return replace(self, interference=interference, assignments=assignments)
 
     def to_json(self) -> dict[str, Any]:
         values = {name: _offered(value) for name, value in self.values.items()}
-        if self.buffers is None and not self.interference:
-            return {"module": self.module, "values": values}
-        buffers = {} if self.buffers is None else {"buffers": self.buffers}
-        interference = {name: _interference_json(answer) for name, answer in self.interference.items()}
-        return {"module": self.module, "values": values, **buffers, "interference": interference}
+        answer: dict[str, Any] = {"module": self.module, "values": values}
+        if self.buffers is not None:
+            answer["buffers"] = self.buffers
+        if self.buffers is not None or self.interference:
+            answer["interference"] = {name: _interference_json(i) for name, i in self.interference.items()}
+        if self.assignments:
+            answer["assignments"] = {name: assignment_json(a) for name, a in self.assignments.items()}
+        return answer
 
     @staticmethod
     def from_json(data: object) -> Facts:
@@ -124,6 +135,18 @@ class Facts:
 def _offered(value: ValueFacts) -> dict[str, Any]:
     facts = {"phi": value.phi, "live_out": value.live_out, "positions": value.positions, "uses": value.uses}
     return {key: fact for key, fact in facts.items() if fact is not None} if None in value else facts
+
+
+def assignment_json(assignment: BufferAssignment) -> list[dict[str, Any]]:
+    """The allocations in the order of their numbers, each with its slices."""
+    listed: dict[int, dict[str, Any]] = {}
+    for number, allocation in sorted(assignment.allocations.items()):
+        listed[number] = {"size": allocation.size, "temporary": allocation.is_temporary, "slices": {}}
+        if allocation.parameter is not None:
+            listed[number]["parameter"] = [allocation.parameter[0], *allocation.parameter[1]]
+    for (name, index), place in assignment.slices.items():
+        listed[place.allocation]["slices"][name + format_index(index)] = [place.offset, place.size]
+    return list(listed.values())
 
 
 def _interference_json(answer: Interference) -> dict[str, Any]:

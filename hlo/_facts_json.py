@@ -1,10 +1,14 @@
 """Reads facts from JSON that anyone may have written."""
 
+import re
 from typing import Any, TypeVar
 
+from hlocheck.hlo._assignment import Allocation, BufferAssignment, Slice
 from hlocheck.hlo._errors import HloError
 from hlocheck.hlo._facts import ORDERINGS, Facts, Interference, ValueFacts
+from hlocheck.hlo._shapes import Index
 
+_POSITION = re.compile(r"([^{]+)\{((?:\d{1,9}(?:,\d{1,9})*)?)\}", re.ASCII)
 _T = TypeVar("_T")
 _KINDS: dict[type, str] = {
     dict: "an object",
@@ -29,7 +33,40 @@ def read_facts(data: object) -> Facts:
         buffers = [_names(buffer, "a buffer") for buffer in _typed(buffers, list, "`buffers`")]
     answers = _typed(facts.get("interference", {}), dict, "`interference`")
     interference = {name: _interference(name, answers[name]) for name in ORDERINGS if name in answers}
-    return Facts(_typed(facts.get("module", ""), str, "`module`"), values, buffers, interference)
+    offered = _typed(facts.get("assignments", {}), dict, "`assignments`")
+    assignments = {name: read_assignment(offered[name]) for name in ORDERINGS if name in offered}
+    return Facts(_typed(facts.get("module", ""), str, "`module`"), values, buffers, interference, assignments)
+
+
+def read_assignment(data: object) -> BufferAssignment:
+    allocations: dict[int, Allocation] = {}
+    slices: dict[tuple[str, Index], Slice] = {}
+    for number, item in enumerate(_typed(data, list, "an assignment")):
+        what = f"allocation {number}"
+        allocation = _typed(item, dict, what)
+        parameter = _counts(allocation.get("parameter", []), f"`parameter` of {what}")
+        allocations[number] = Allocation(
+            _counts([allocation.get("size")], f"`size` of {what}")[0],
+            _typed(allocation.get("temporary", False), bool, f"`temporary` of {what}"),
+            (parameter[0], tuple(parameter[1:])) if parameter else None,
+        )
+        for name, place in _typed(allocation.get("slices"), dict, f"`slices` of {what}").items():
+            if not (match := _POSITION.fullmatch(name)):
+                raise MalformedFacts(f"{what} has a slice for {name[:80]!r}, which is not a position")
+            if len(extent := _counts(place, f"the slice of {name}")) != 2:
+                raise MalformedFacts(f"the slice of {name} must be an offset and a size")
+            value = match[1], tuple(int(step) for step in match[2].split(",") if step)
+            if value in slices:
+                raise MalformedFacts(f"{name} has a slice in two allocations")
+            slices[value] = Slice(number, *extent)
+    return BufferAssignment(allocations, slices)
+
+
+def _counts(item: object, what: str) -> list[int]:
+    numbers = [_typed(number, int, what) for number in _typed(item, list, what)]
+    if min(numbers, default=0) < 0:
+        raise MalformedFacts(f"{what} must not be negative")
+    return numbers
 
 
 def _typed(item: object, kind: type[_T], what: str) -> _T:

@@ -13,7 +13,7 @@ _PATH = re.compile(r"[^:{]*")
 
 
 class Outgoing:
-    """Names are unique in `text` and spelled so that XLA's parser keeps them. Most need no change."""
+    """Names are unique in `module` and spelled so that XLA's parser keeps them. Most need no change."""
 
     def __init__(self, module: hlo.Module) -> None:
         self._original_paths: dict[str, str] = {}
@@ -23,7 +23,11 @@ class Outgoing:
             _rename(module.computations, "computation")
             _rename(list(module.instructions()), "instruction")
             self._original_paths = dict(zip((i.path for i in module.instructions()), paths, strict=True))
-        self.text = hlo.to_text(module)
+        self.module = module
+
+    @property
+    def text(self) -> str:
+        return hlo.to_text(self.module)
 
     def restore(self, facts: hlo.Facts) -> hlo.Facts:
         """The same facts under the names of the original module."""
@@ -41,7 +45,13 @@ class Outgoing:
             ordering: replace(answer, names=self._originals(answer.names))
             for ordering, answer in facts.interference.items()
         }
-        return hlo.Facts(facts.module, values, buffers, interference)
+        assignments = {
+            ordering: assignment._replace(
+                slices={(self._original(name), at): place for (name, at), place in assignment.slices.items()}
+            )
+            for ordering, assignment in facts.assignments.items()
+        }
+        return hlo.Facts(facts.module, values, buffers, interference, assignments)
 
     def _original(self, name: str) -> str:
         return _PATH.sub(lambda path: self._original_paths.get(path[0], path[0]), name, count=1)

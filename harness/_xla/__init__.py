@@ -1,18 +1,20 @@
 """The analysis `xla`: XLA's own code, from the tensorflow-cpu wheel, behind an adapter in C++."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from hlocheck._xla import build
 from hlocheck._xla.client import XlaAnalysis
+from hlocheck._xla.pipelines import PIPELINES
 
-__all__ = ["analysis", "prepare"]
-
-
-def analysis(source: Path | None = None, timeout: float = 60) -> XlaAnalysis:
-    """Real XLA, with the functions that `source` defines in place of the wheel's."""
-    return XlaAnalysis(source, timeout)
+__all__ = ["PIPELINES", "analysis", "prepare"]
 
 
-def prepare(source: Path | None = None) -> None:
+def analysis(sources: Sequence[Path] = (), timeout: float = 60, pipeline: str = "default") -> XlaAnalysis:
+    """Real XLA, with the functions that `sources` define in place of the wheel's."""
+    return XlaAnalysis(sources, timeout, pipeline)
+
+
+def prepare(sources: Sequence[Path] = ()) -> None:
     """Build the adapter now, with progress on stderr, unless it is in the cache."""
-    build.adapter(source)
+    build.adapter(sources)

@@ -5,13 +5,12 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from rich.console import Console
 from rich.text import Text
 
 from hlocheck import hlo
+from hlocheck._processes import run
 from hlocheck._xla.wheel import LIBRARIES, Wheel, find_wheel
 
 _HERE = Path(__file__).parent
@@ -100,8 +100,8 @@ class _Build:
     def _link(self, sources: Mapping[str, Path], output: Path) -> None:
         if missing := [path.name for name, path in sources.items() if not (self._folder / name).exists()]:
             activity = f"Compiling {', '.join(missing)} against XLA's headers (once; up to a minute or two)"
-            with _progress(activity), ThreadPoolExecutor(os.cpu_count()) as pool:
-                list(pool.map(self._compile, sources, sources.values()))
+            with _progress(activity), ThreadPool() as pool:
+                pool.starmap(self._compile, sources.items(), chunksize=1)
         libraries = [self._wheel.folder / library for library in LIBRARIES]
         search_path = ["-Xlinker", "-rpath", "-Xlinker", self._wheel.folder]
         # The default linker takes six times as long to read the wheel's symbols.
@@ -189,15 +189,13 @@ def _functions(binary: Path, *flags: str) -> set[str]:
 
 
 def _run(command: Iterable[object], purpose: str) -> str:
-    done = subprocess.run(
-        list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
-    )
-    if done.returncode:
-        lines = done.stderr.splitlines()
+    done = run(list(map(str, command)))
+    if done.status:
+        lines = done.stderr.decode(errors="replace").splitlines()
         first = next((number for number, line in enumerate(lines) if "error" in line), 0)
         shown = lines[max(0, first - 3) :][:_SHOWN_ERROR_LINES]
-        raise hlo.HloError("\n".join([f"cannot {purpose} (exit status {done.returncode})", *shown]))
-    return done.stdout
+        raise hlo.HloError("\n".join([f"cannot {purpose} (exit status {done.status})", *shown]))
+    return done.stdout.decode(errors="replace")
 
 
 def _digest(parts: Iterable[bytes]) -> str:

@@ -1,30 +1,36 @@
-"""Real XLA as an analysis: the Python end of the adapter."""
+"""Real XLA as an analysis, and as a run of passes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from hlocheck import hlo
-from hlocheck._processes import LineServer
 from hlocheck._subjects.external import require_xla_dialect
 from hlocheck._subjects.outgoing import Outgoing, is_kept_by_xla
-from hlocheck._xla import build
-from hlocheck._xla.failures import raise_if_failed
-
-# The adapter limits CPU time itself. The wall clock only guards against one that is blocked.
-_WALL_SECONDS_PER_CPU_SECOND = 10
-_STARTUP_SECONDS = 30
+from hlocheck._subjects.passes import PassRun
+from hlocheck._xla.connection import Connection
+from hlocheck._xla.pipelines import PIPELINES, run_pipeline
 
 
 class XlaAnalysis:
+    """XLA with the functions of `sources` in place of the wheel's. `pipeline` says which passes `passes` runs."""
+
     takes_shared_computations = True
 
-    def __init__(self, source: Path | None, timeout: float) -> None:
-        self._server = LineServer([str(build.adapter(source))])
-        self._timeout = timeout
+    def __init__(self, sources: Sequence[Path], timeout: float, pipeline: str) -> None:
+        if pipeline not in PIPELINES:
+            raise hlo.HloError(f"no pipeline is named {pipeline!r}: use {', '.join(PIPELINES)}")
+        self.pipeline = pipeline
+        self._xla = Connection(sources, timeout)
+
+    @cached_property
+    def target(self) -> str:
+        return f"xla-{self._xla.release}"
 
     def facts(self, module: hlo.Module, request: hlo.Request) -> hlo.Facts:
         """Of a module with shared computations only the values: XLA's alias analysis needs a flat call graph."""
+        require_xla_dialect(module)
         flags = {
             "dataflow": not hlo.CallGraph(module).is_flat,
             "rows": request.pairs,
@@ -33,40 +39,37 @@ class XlaAnalysis:
         }
         words = [*request.orderings, *(flag for flag, is_set in flags.items() if is_set)]
         outgoing = Outgoing(module)
-        answer = self._ask(module, outgoing, " ".join(words), "alias analysis")
+        answer = self._xla.ask(module, outgoing.text, " ".join(words), "alias analysis")
         values = {name: hlo.ValueFacts(**value) for name, value in answer["values"].items()}
         interference = {name: _interference(answer[name]) for name in request.orderings if name in answer}
         return outgoing.restore(hlo.Facts(module.name, values, answer.get("buffers"), interference))
 
     def insert_copies(self, module: hlo.Module) -> hlo.Module:
         """XLA's CopyInsertion, as it runs before scheduling. The result has no schedule."""
-        sent = hlo.flatten(module)
-        if not is_kept_by_xla(
-            module.name
-        ):  # It would print a name such as `s32` in a way that it cannot read.
-            sent = sent.clone()
-            sent.name = "module"
-        copied = hlo.parse(self._ask(sent, Outgoing(sent), "copies", "copy insertion")["hlo"])
+        sent = _as_xla_takes_it(module)
+        words = "pass copies region" if self.pipeline == "region" else "pass copies"
+        copied = hlo.parse(self._xla.ask(sent, hlo.to_text(sent), words, "copy insertion")["hlo"])
         copied.name = module.name
         return copied
 
+    def passes(self, module: hlo.Module, is_thorough: bool) -> Iterator[PassRun]:
+        if self.pipeline == "default":
+            raise hlo.Unsupported("XLA assigns buffers only with --xla-pipeline")
+        return run_pipeline(self._xla, self.pipeline, _as_xla_takes_it(module), is_thorough)
+
     def close(self) -> None:
         """End the process now instead of at exit. A later request starts it again."""
-        self._server.stop()
-
-    def _ask(self, module: hlo.Module, outgoing: Outgoing, words: str, stage: str) -> Mapping[str, Any]:
-        require_xla_dialect(module)
-        seconds = min(self._timeout, _cpu_allowance(module))
-        patience = _STARTUP_SECONDS + _WALL_SECONDS_PER_CPU_SECOND * seconds
-        answer = self._server.ask(outgoing.text, patience, prefix=f"{seconds:f} {words}\t")
-        raise_if_failed(answer, stage)
-        return answer
+        self._xla.close()
 
 
-def _cpu_allowance(module: hlo.Module) -> float:
-    """Some hundred times what XLA needs, and yet little enough to shrink a module on which it spins."""
-    positions = sum(len(instruction.shape.subshapes) for instruction in module.instructions())
-    return 0.5 + (positions / 200) ** 2
+def _as_xla_takes_it(module: hlo.Module) -> hlo.Module:
+    """Flattened, and with names that XLA keeps."""
+    require_xla_dialect(module)
+    sent = Outgoing(hlo.flatten(module)).module
+    if not is_kept_by_xla(sent.name):  # It would print a name such as `s32` in a way that it cannot read.
+        sent = sent.clone()
+        sent.name = "module"
+    return sent
 
 
 def _interference(answer: Mapping[str, Any]) -> hlo.Interference:

@@ -108,7 +108,7 @@ def test_a_module_that_xla_rejects_is_no_finding(xla):
 
 def test_a_patch_replaces_a_function_for_callers_inside_the_wheel(xla):
     module = case("bug_fusion_repeated_operand")
-    patched = _xla.analysis(PATCHES / "fix_repeated_operand.cc")
+    patched = _xla.analysis([PATCHES / "fix_repeated_operand.cc"])
     answers = [
         analysis.facts(module, hlo.Request()).interference["dependency"] for analysis in (xla, patched)
     ]
@@ -118,7 +118,7 @@ def test_a_patch_replaces_a_function_for_callers_inside_the_wheel(xla):
 def test_a_patch_that_replaces_nothing_is_refused(tmp_path):
     (tmp_path / "typo.cc").write_text("namespace xla { bool MayInterfere() { return true; } }")
     with pytest.raises(hlo.HloError, match="would change nothing"):
-        _xla.prepare(tmp_path / "typo.cc")
+        _xla.prepare([tmp_path / "typo.cc"])
 
 
 # Loads XLA's generated messages under a hollow package, so that none of TensorFlow's dependencies is needed.
@@ -136,7 +136,7 @@ print(json.dumps([fields, written.hex()]))
 
 def test_xlas_own_message_reads_and_writes_an_alias_config():
     config = hlo.AliasConfig.from_text("{ {0,1}: (2, {3}, must-alias), {1}: (0, {}, may-alias) }")
-    command = [sys.executable, "-c", THROUGH_XLAS_MESSAGE, find_wheel(), config.to_proto().hex()]
+    command = [sys.executable, "-c", THROUGH_XLAS_MESSAGE, find_wheel().folder, config.to_proto().hex()]
     fields, written = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     assert fields["entries"] == [
         {

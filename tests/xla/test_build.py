@@ -50,7 +50,7 @@ def test_a_missing_extra_gets_its_command(site, monkeypatch):
 
 def test_another_version_is_refused(site):
     (site / "tensorflow_cpu-2.21.0.dist-info/METADATA").write_text("Name: tensorflow_cpu\nVersion: 2.20.0\n")
-    with pytest.raises(hlo.HloError, match=r"2\.21\.0, not 2\.20\.0"):
+    with pytest.raises(hlo.HloError, match=r"2\.21\.0 or 2\.22\.0, not 2\.20\.0"):
         build.adapter()
 
 
@@ -63,7 +63,7 @@ def test_a_missing_compiler_gets_its_command(site, monkeypatch):
 
 def test_a_missing_source_is_named(site):
     with pytest.raises(hlo.HloError, match=r"cannot read .*patch\.cc: No such file"):
-        build.adapter(site / "patch.cc")
+        build.adapter([site / "patch.cc"])
 
 
 def test_an_unusable_cache_is_named(site):
@@ -77,7 +77,7 @@ def test_a_failed_build_shows_the_error_and_is_not_cached(site, monkeypatch):
     with pytest.raises(hlo.HloError, match=r"a\.cc:3:1: error: no such member"):
         build.adapter()
     monkeypatch.delenv("BROKEN")
-    assert build.adapter().read_text() == "built\n"
+    assert build.adapter().executable.read_text() == "built\n"
 
 
 def test_another_compiler_means_another_build(site, monkeypatch):
@@ -88,10 +88,14 @@ def test_another_compiler_means_another_build(site, monkeypatch):
 
 
 def test_parallel_workers_build_once(site):
-    command = [sys.executable, "-c", "from hlocheck._xla import build; print(build.adapter().read_text())"]
+    command = [
+        sys.executable,
+        "-c",
+        "from hlocheck._xla import build; print(build.adapter().executable.read_text())",
+    ]
     workers = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(3)]
     assert [worker.communicate()[0].strip() for worker in workers] == ["built"] * 3
-    assert len((site / "cxx.log").read_text().split()) == 3  # Two objects and the executable.
+    assert len((site / "cxx.log").read_text().split()) == 4  # Three objects and the executable.
 
 
 def test_a_file_that_a_patch_includes_is_part_of_its_key(site):
@@ -104,5 +108,5 @@ def test_a_file_that_a_patch_includes_is_part_of_its_key(site):
 
 def test_a_prebuilt_adapter_needs_no_compiler(site, monkeypatch):
     monkeypatch.setenv("HLOCHECK_XLA_ADAPTER", str(site / "mine"))
-    assert build.adapter() == site / "mine"
+    assert build.adapter().executable == site / "mine"
     assert not (site / "cache").exists()

@@ -1,0 +1,27 @@
+"""What a subject that runs a compiler's passes hands to the judge."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol, runtime_checkable
+
+from hlocheck import hlo
+
+
+class PassRun(NamedTuple):
+    """One pass on one module. `result` is the module afterwards, and `error` why the pass gave nothing.
+
+    `schedule` says where the order of `given` came from, if the pass needs one.
+    """
+
+    name: str
+    options: tuple[str, ...]
+    schedule: str
+    given: hlo.Module
+    result: hlo.Module
+    assignment: hlo.BufferAssignment | None = None
+    error: Exception | None = None
+
+
+@runtime_checkable
+class RunsPasses(Protocol):
+    def passes(self, module: hlo.Module, is_thorough: bool) -> Iterator[PassRun]:
+        """Each result after those that it was made from, so that the first wrong one names the guilty pass."""

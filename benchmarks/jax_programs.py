@@ -25,8 +25,8 @@ import jaxlib
 import numpy as np
 
 from hlocheck import hlo
-from hlocheck._confirm._evaluation import Evaluation
-from hlocheck._confirm._rewrite import for_the_client
+from hlocheck._confirm.evaluation import Evaluation
+from hlocheck._confirm.rewrite import for_the_client
 from hlocheck._dumps import find_dumps
 
 Shape = tuple[int, ...]

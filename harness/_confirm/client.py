@@ -16,9 +16,9 @@ from jaxlib import _jax, lapack, xla_client
 from numpy.typing import NDArray
 
 from hlocheck import hlo
-from hlocheck._confirm._as_written import pinned, stand_in_for
-from hlocheck._confirm._results import CannotRun
-from hlocheck._confirm._rewrite import for_the_client
+from hlocheck._confirm.as_written import pinned, stand_in_for
+from hlocheck._confirm.results import CannotRun
+from hlocheck._confirm.rewrite import for_the_client
 
 Array = NDArray[Any]
 _KINDS = {"s": "int", "u": "uint", "f": "float", "c": "complex"}

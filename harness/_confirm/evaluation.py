@@ -7,8 +7,8 @@ from functools import cache
 from typing import Any
 
 from hlocheck import hlo
-from hlocheck._confirm._client import Array, Executable, dtype_of
-from hlocheck._confirm._rewrite import for_the_client
+from hlocheck._confirm.client import Array, Executable, dtype_of
+from hlocheck._confirm.rewrite import for_the_client
 
 Value = Any
 """An array, None for a token, or a tuple of values."""

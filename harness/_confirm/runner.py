@@ -12,8 +12,8 @@ from dataclasses import asdict
 from importlib import metadata, util
 
 from hlocheck import hlo
-from hlocheck._confirm._results import Confirmation, Difference, Setting, Trial
-from hlocheck._confirm._rewrite import keeps_layouts, obstacle
+from hlocheck._confirm.results import Confirmation, Difference, Setting, Trial
+from hlocheck._confirm.rewrite import keeps_layouts, obstacle
 
 
 def confirm(
@@ -47,7 +47,7 @@ def settings_for(module: hlo.Module, as_written: bool) -> list[Setting]:
 
 def _run_child(text: str, settings: list[Setting], seed: int, timeout: float) -> Iterator[Trial]:
     """The trials that one child finishes, then those that its death or the clock cut short."""
-    command = [sys.executable, "-P", "-m", "hlocheck._confirm._child"]
+    command = [sys.executable, "-P", "-m", "hlocheck._confirm.child"]
     request = json.dumps({"text": text, "seed": seed, "settings": [*map(asdict, settings)]}).encode()
     # The user's own flags could turn on fast maths, or fill a dump folder with our modules.
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("XLA_", "JAX_"))}

@@ -5,8 +5,8 @@ import sys
 from dataclasses import asdict
 
 from hlocheck import hlo
-from hlocheck._confirm._comparison import run_trials
-from hlocheck._confirm._results import Setting
+from hlocheck._confirm.comparison import run_trials
+from hlocheck._confirm.results import Setting
 
 if __name__ == "__main__":
     request = json.load(sys.stdin)

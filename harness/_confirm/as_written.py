@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
-from hlocheck._confirm._results import CannotRun
-from hlocheck._confirm._rewrite import Writer, flatten_signature, fresh_names, row_major
+from hlocheck._confirm.results import CannotRun
+from hlocheck._confirm.rewrite import Writer, flatten_signature, fresh_names, row_major
 from hlocheck.hlo import AliasConfig, Builder, Computation, Instruction, Module, Shape
 
 _CONTROL_FLOW = ("while", "conditional", "call")

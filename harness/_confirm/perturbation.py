@@ -1,6 +1,6 @@
 """What a right compiler may still do differently: round another way, or settle what HLO leaves open.
 
-An evaluation with `Leeway` takes these liberties on purpose. An element that it moves proves nothing.
+An evaluation with `Perturbation` takes these liberties on purpose. An element that it moves proves nothing.
 """
 
 from __future__ import annotations
@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from hlocheck import hlo
-from hlocheck._confirm._client import Array
-from hlocheck._confirm._evaluation import run_alone
+from hlocheck._confirm.client import Array
+from hlocheck._confirm.evaluation import run_alone
 
 _EXACT = frozenset(
     {
@@ -37,7 +37,7 @@ def rounding_of(dtype: np.dtype[Any]) -> float:
     return min(float(jnp.finfo(dtype).eps) * (64 if dtype.itemsize > 2 else 2), 0.5)
 
 
-class Leeway:
+class Perturbation:
     """With the same seed and the opposite `sign`, every nudge goes the other way: one of the two crosses a tie."""
 
     def __init__(self, seed: int, sign: int) -> None:

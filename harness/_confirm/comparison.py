@@ -9,14 +9,14 @@ from functools import cache, cached_property
 import numpy as np
 
 from hlocheck import hlo
-from hlocheck._confirm._client import Array, Executable, compile_as_written, dtype_of
-from hlocheck._confirm._evaluation import MAX_TRIPS, EndlessLoop, Evaluation
-from hlocheck._confirm._leeway import Leeway, rounding_of
-from hlocheck._confirm._results import FORCED_TRIPS, CannotRun, Difference, Setting, Trial
-from hlocheck._confirm._rewrite import for_the_client, with_forced_trips
+from hlocheck._confirm.client import Array, Executable, compile_as_written, dtype_of
+from hlocheck._confirm.evaluation import MAX_TRIPS, EndlessLoop, Evaluation
+from hlocheck._confirm.perturbation import Perturbation, rounding_of
+from hlocheck._confirm.results import FORCED_TRIPS, CannotRun, Difference, Setting, Trial
+from hlocheck._confirm.rewrite import for_the_client, with_forced_trips
 
 _INPUT_SETS = 8
-_LEEWAY_PAIRS = 3
+_PERTURBED_PAIRS = 3
 _SAFETY_FACTOR = 8
 _FEW_TRIPS = 100
 
@@ -47,9 +47,9 @@ class _Example:
 
     @cached_property
     def _alternatives(self) -> list[list[Array]] | None:
-        leeways = (Leeway(seed, sign) for seed in range(_LEEWAY_PAIRS) for sign in (1, -1))
+        perturbations = (Perturbation(seed, sign) for seed in range(_PERTURBED_PAIRS) for sign in (1, -1))
         try:
-            return [Evaluation(leeway).run(self._entry, self.inputs) for leeway in leeways]
+            return [Evaluation(perturbation).run(self._entry, self.inputs) for perturbation in perturbations]
         except EndlessLoop:
             return None
 

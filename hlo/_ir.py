@@ -232,6 +232,8 @@ class Omissions(NamedTuple):
 
     entry: bool = False
     """No computation was marked ENTRY."""
+    elements: bool = False
+    """Get-tuple-element instructions were written as operands, such as `%t#1`."""
     control_edges: bool = False
     """Some edges are lost, since they came from instructions that XLA did not print."""
     wrapped_by: frozenset[str] = frozenset()

@@ -6,8 +6,10 @@ from typing import Any
 import click
 
 from hlocheck._cli.each_dump import for_each_dump, paths_argument, witness_json, witness_lines
-from hlocheck._cli.shared import json_option, print_json, read_module, say
-from hlocheck._dumps import Checked, Dump, Sources, check
+from hlocheck._cli.shared import json_option, read_module, say
+from hlocheck._dumps import CheckedModule, Dump, Sources, check
+from hlocheck._dumps.evidence import in_words
+from hlocheck._dumps.reading import BEFORE_COPY_INSERTION
 
 
 @click.command("check")
@@ -23,44 +25,50 @@ def command(paths: tuple[str, ...], as_json: bool) -> None:
     """
     counts = Counter[str]()
 
-    def report(dump: Dump) -> None:
+    def report(dump: Dump) -> dict[str, Any] | list[str]:
         checked = check(dump, read_module)
-        counts[checked.verdict.status] += 1
-        if as_json:
-            print_json(_json(dump, checked))
-        else:
-            say("\n  ".join(_lines(dump, checked)))
+        counts[checked.status] += 1
+        return _json(checked) if as_json else _lines(checked)
 
-    all_read = for_each_dump(paths, report, as_json)
+    try:
+        all_read = for_each_dump(paths, report, "checking", as_json)
+    except KeyboardInterrupt:
+        if counts["unsafe"]:
+            raise SystemExit(1) from None
+        raise
     if counts.total() > 1 and not as_json:
         say(", ".join(f"{counts[status]} {status}" for status in ("safe", "unsafe", "unknown")))
     raise SystemExit(2 if not all_read else 1 if counts["unsafe"] else 3 if counts["unknown"] else 0)
 
 
-def _json(dump: Dump, checked: Checked) -> dict[str, Any]:
-    module, verdict, blame, culprit = checked
+def _json(checked: CheckedModule) -> dict[str, Any]:
+    culprit = checked.culprit
     optional = {
-        "witness": verdict.witness and witness_json(verdict.witness, Sources(module)),
-        "reason": verdict.reason,
-        "blame": blame,
+        "notes": checked.notes,
+        "witness": checked.witness and witness_json(checked.witness, Sources(checked.module)),
+        "reason": checked.verdict.reason,
+        "blame": checked.blame,
         "pass": culprit and culprit.after,
         "pass_file": culprit and str(culprit.path),
     }
     return {
-        "module": module.name,
-        "verdict": verdict.status,
-        "file": str(dump.path),
-        "storage": "assignment" if dump.assignment else "buffers",
-        "ordering": "sequential" if module.is_scheduled else "dependency",
+        "module": checked.module.name,
+        "verdict": checked.status,
+        "file": str(checked.path),
+        "storage": checked.storage,
+        "ordering": "sequential" if checked.module.is_scheduled else "dependency",
+        "target": in_words(checked.targets),
         **{key: value for key, value in optional.items() if value},
     }
 
 
-def _lines(dump: Dump, checked: Checked) -> list[str]:
-    module, verdict, blame, _ = checked
-    storage = "XLA's buffer assignment" if dump.assignment else "one piece of storage a buffer"
-    order = "its schedule" if module.is_scheduled else "every legal order"
-    lines = [f"{dump.path}: {verdict.status} ({storage}, {order})"]
-    if verdict.witness:
-        lines += witness_lines(verdict.witness, Sources(module))
-    return [*lines, *filter(None, (verdict.reason, blame))]
+def _lines(checked: CheckedModule) -> list[str]:
+    storage = (
+        "XLA's buffer assignment" if checked.storage == "assignment" else "one piece of storage a buffer"
+    )
+    order = "its schedule" if checked.module.is_scheduled else "every legal order"
+    basis = "from before copy insertion" if BEFORE_COPY_INSERTION in checked.notes else f"{storage}, {order}"
+    lines = [f"{checked.path}: {checked.status} ({basis})", *checked.notes]
+    if checked.witness:
+        lines += witness_lines(checked.witness, Sources(checked.module))
+    return [*lines, *filter(None, (checked.verdict.reason, checked.blame))]

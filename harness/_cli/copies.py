@@ -9,8 +9,9 @@ import click
 
 from hlocheck import hlo
 from hlocheck._cli.each_dump import for_each_dump, paths_argument, witness_json, witness_lines
-from hlocheck._cli.shared import json_option, print_json, read_module, say
-from hlocheck._dumps import Dump, Sources, load_scheduled
+from hlocheck._cli.shared import json_option, read_module
+from hlocheck._dumps import Dump, Sources
+from hlocheck._dumps.reading import read_dump
 from hlocheck.oracles._compiled import Copy, CopyReport, judge_copies
 
 
@@ -24,19 +25,16 @@ def command(paths: tuple[str, ...], as_json: bool) -> None:
     layout or memory space. Give HLO files, or folders that XLA_FLAGS=--xla_dump_to=FOLDER wrote.
     """
 
-    def report(dump: Dump) -> None:
-        module = load_scheduled(dump, partial(read_module, keeps_shared=True))
+    def report(dump: Dump) -> dict[str, Any] | Iterable[str]:
+        module = read_dump(dump, partial(read_module, keeps_shared=True)).module
         found, sources = judge_copies(module), Sources(module)
         if as_json:
             copies = [_json(copy, sources) for copy in found.copies]
             together = [copy.name for copy in found.together]
-            print_json(
-                {"module": module.name, "file": str(dump.path), "copies": copies, "together": together}
-            )
-        else:
-            say("\n  ".join(_lines(dump, found, sources)))
+            return {"module": module.name, "file": str(dump.path), "copies": copies, "together": together}
+        return _lines(dump, found, sources)
 
-    raise SystemExit(0 if for_each_dump(paths, report, as_json) else 2)
+    raise SystemExit(0 if for_each_dump(paths, report, "reading", as_json) else 2)
 
 
 def _json(copy: Copy, sources: Sources) -> dict[str, Any]:

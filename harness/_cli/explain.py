@@ -16,7 +16,7 @@ from hlocheck._cli.shared import (
     xla_source_option,
 )
 from hlocheck._dumps import Sources
-from hlocheck._dumps._rules import answer_by_rules, answer_from_facts
+from hlocheck._dumps.rules import answer_by_rules, answer_from_facts
 from hlocheck._processes import Crashed, TimedOut
 from hlocheck._registry import PATIENT_TIMEOUT, resolve
 from hlocheck.hlo._facts import ORDERINGS

@@ -37,6 +37,7 @@ class Draft:
     nameless: list[Instruction | Computation] = field(default_factory=list)
     short_starts: list[Instruction] = field(default_factory=list)
     is_scheduled: bool = False
+    has_made_elements: bool = False
     has_lost_control_edges: bool = False
 
     @cached_property
@@ -273,6 +274,7 @@ class ComputationReader:
         if (operand, index) not in self._elements:
             name, shape = f"{operand.name}.at{index}", operand.shape.elements[index]
             element = Instruction(name, "get-tuple-element", shape, [operand], number=index)
+            self._draft.has_made_elements = True
             self._elements[operand, index] = self._add_nameless(element, offset)
         return self._elements[operand, index]
 

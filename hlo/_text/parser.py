@@ -103,7 +103,9 @@ class _ModuleReader:
             )
             self._name_the_nameless(module)
             starts = frozenset(start.name for start in self._draft.short_starts)
-            module.omissions = Omissions(not marked, self._draft.has_lost_control_edges, starts)
+            module.omissions = Omissions(
+                not marked, self._draft.has_made_elements, self._draft.has_lost_control_edges, starts
+            )
             verify_meaning(module)
         except InvalidModule as error:
             # Only the alias config is at fault without an instruction.

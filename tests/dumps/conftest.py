@@ -12,8 +12,8 @@ from hlocheck._cli import main
 def cli():
     """Runs the command line in this process. With --json, the result has the `lines` that were printed."""
 
-    def invoke(*arguments):
-        result = CliRunner().invoke(main, [*map(str, arguments)], catch_exceptions=False)
+    def invoke(*arguments, input=None):
+        result = CliRunner().invoke(main, [*map(str, arguments)], input=input, catch_exceptions=False)
         if "--json" in arguments:
             result.lines = [json.loads(line) for line in result.stdout.splitlines()]
         return result

@@ -10,7 +10,7 @@ import pytest
 from support import MODULES
 
 from hlocheck import hlo
-from hlocheck._dumps._assignments import parse_assignment
+from hlocheck._dumps.assignments import parse_assignment
 from hlocheck.oracles._compiled import judge
 
 FOLDERS = Path(__file__).parent / "folders"

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hlocheck.hlo import Index, Instruction, Module, SourceError
-from hlocheck.oracles._compiled import Allocation, Assignment, Slice
+from hlocheck.hlo import Allocation, BufferAssignment, Index, Instruction, Module, Slice, SourceError
 
 _INDEX = r"\{(?P<index>(?:\d{1,9},? ?)*)\}"
 # Old versions print an address after the number.
@@ -19,22 +18,29 @@ _VALUE = re.compile(
     rf"value: <\d+ %?(?P<name>[^\s{{>]+) ?(?:{_INDEX})?[^>]*> "
     r"\(size=(?P<size>\d{1,19}), ?offset=(?P<offset>\d{1,19})\): (?P<shape>.*)"
 )
+_SAYS_NOTHING_NEW = re.compile(
+    r"BufferAssignment:|reused by buffers of a different color:|value: <[^>]*> \(color=-?\d+\)"
+)
 _LATER_SECTION = re.compile(r"Total bytes used|Used values:|HloLiveRange|BufferAssignment stats")
 _SEQUENCE = re.compile(r"InstructionSequence:\s*((?:\d+:\S+\s+)*)")
 _ARRAY = re.compile(r"(\w+)\[([\d,]*)\]")
 
+Key = tuple[str, Index]
+"""A value, by its instruction's name and its index."""
+
 
 class Listing(NamedTuple):
-    """`shapes` has the text of each value's shape."""
+    """`shapes` has the text of each value's shape. If it `is_guessed`, some values may be wrongly named."""
 
-    assignment: Assignment
-    shapes: dict[tuple[str, Index], str]
+    assignment: BufferAssignment
+    shapes: dict[Key, str]
+    is_guessed: bool = False
 
 
 def parse_assignment(text: str, path: str) -> Listing:
     allocations: dict[int, Allocation] = {}
-    slices: dict[tuple[str, Index], Slice] = {}
-    shapes: dict[tuple[str, Index], str] = {}
+    slices: dict[Key, Slice] = {}
+    shapes: dict[Key, str] = {}
     number = None
     for offset, line in _lines(text):
         if _LATER_SECTION.match(line):
@@ -52,12 +58,12 @@ def parse_assignment(text: str, path: str) -> Listing:
                 Slice(number, int(match["offset"]), int(match["size"])),
                 match["shape"],
             )
-        elif line != "BufferAssignment:":
+        elif not _SAYS_NOTHING_NEW.fullmatch(line):
             cause = (
                 "expected `allocation N: size N, ...:`, or under one `value: <...> (size=N,offset=N): SHAPE`"
             )
             raise SourceError.at(cause, path, text, offset)
-    return Listing(Assignment(allocations, slices), shapes)
+    return Listing(BufferAssignment(allocations, slices), shapes)
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
@@ -79,14 +85,20 @@ def _index(numbers: str | None) -> Index:
     return tuple(map(int, re.findall(r"\d+", numbers or "")))
 
 
+def array_in(shape_text: str) -> tuple[str, tuple[int, ...]] | None:
+    """The element type and dimensions, unless the shape is a tuple, a token or dynamic."""
+    array = _ARRAY.match(shape_text)
+    return (array[1], _index(array[2])) if array and array[1] != "token" else None
+
+
 def mismatch(listing: Listing, module: Module) -> str | None:
     """A sign that the assignment was made for another module, as in a folder that several runs wrote to."""
     instructions = {instruction.name: instruction for instruction in module.instructions()}
     for (name, index), text in listing.shapes.items():
         if name not in instructions or index not in instructions[name].shape.subshapes:
             return f"it has a value of {name}, which the module has not"
-        shape, listed = instructions[name].shape.at(index), _ARRAY.match(text)
-        if listed and (listed[1], _index(listed[2])) != (shape.element_type, shape.dimensions):
+        shape, listed = instructions[name].shape.at(index), array_in(text)
+        if listed and listed != (shape.element_type, shape.dimensions):
             return f"it gives {name} the shape {text}, not {shape}"
     return None
 

@@ -22,6 +22,8 @@ _ALIAS = re.compile(
 
 
 class Alias(NamedTuple):
+    """Says that the output at `output_index` lies in the storage of a parameter, or of one element of it."""
+
     output_index: Index
     parameter_number: int
     parameter_index: Index = ()
@@ -66,14 +68,17 @@ class AliasConfig:
         parameter_index: Index = (),
         kind: AliasKind = "may-alias",
     ) -> None:
+        """Add an alias. Raises `InvalidModule` if the output has one already."""
         if output_index in self._by_output:
             raise InvalidModule(f"output {format_index(output_index)} is aliased twice")
         self._by_output[output_index] = Alias(output_index, parameter_number, parameter_index, kind)
 
     def aliased_parameter(self, output_index: Index) -> Alias | None:
+        """The alias of this output, if it has one."""
         return self._by_output.get(output_index)
 
     def aliased_output(self, parameter_number: int, parameter_index: Index = ()) -> Alias | None:
+        """The alias of this parameter, if it has one."""
         wanted = (parameter_number, parameter_index)
         return next(
             (a for a in self._by_output.values() if (a.parameter_number, a.parameter_index) == wanted), None
@@ -107,12 +112,14 @@ class AliasConfig:
 
     @staticmethod
     def from_proto(serialized: bytes) -> AliasConfig:
+        """Read a serialized `xla.HloInputOutputAliasProto`."""
         from hlocheck.hlo._alias_proto import deserialize
 
         return AliasConfig(deserialize(serialized))
 
     @staticmethod
     def from_text(text: str) -> AliasConfig:
+        """Read what follows `input_output_alias=` in HLO text."""
         return AliasConfig(parse_aliases(text))
 
     def __iter__(self) -> Iterator[Alias]:

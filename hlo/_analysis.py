@@ -18,12 +18,16 @@ class UnsupportedModule(Unsupported, HloError):
 
 @runtime_checkable
 class Analysis(Protocol):
+    """A buffer analysis, as the harness sees it: anything that turns a module into facts."""
+
     def facts(self, module: Module, request: Request) -> Facts:
         """Answer for a module, which must not be changed."""
 
 
 @runtime_checkable
 class InsertsCopies(Protocol):
+    """An analysis that has its own copy insertion, which the harness then tests too."""
+
     def insert_copies(self, module: Module) -> Module:
         """A new module with the copies that make it safe; `module` must not be changed."""
 
@@ -34,9 +38,13 @@ class Follower(Protocol):
     def update(self, change: Change) -> None:
         """Called once after each edit."""
 
-    def facts(self, request: Request) -> Facts: ...
+    def facts(self, request: Request) -> Facts:
+        """Answer for the module as it is now."""
 
 
 @runtime_checkable
 class FollowsEdits(Protocol):
-    def follow(self, module: Module) -> Follower: ...
+    """An analysis that can update its answers after an edit, which the harness then tests too."""
+
+    def follow(self, module: Module) -> Follower:
+        """Analyse a module that is about to be edited."""

@@ -17,12 +17,15 @@ class Slice(NamedTuple):
 
     @property
     def end(self) -> int:
+        """The offset of the first byte after it."""
         return self.offset + self.size
 
     def overlaps(self, other: Slice) -> bool:
+        """Whether the two share a byte."""
         return self.allocation == other.allocation and self.offset < other.end and other.offset < self.end
 
     def starts_with(self, other: Slice) -> bool:
+        """Whether the two begin at the same byte."""
         return self.allocation == other.allocation and self.offset == other.offset
 
     def __str__(self) -> str:
@@ -41,7 +44,7 @@ class Allocation(NamedTuple):
 
 
 class BufferAssignment(NamedTuple):
-    """Where each value lies. `slices` has each value by its instruction's name and its index.
+    """Where a compiler puts each value. `slices` has each value by its instruction's name and its index.
 
     Where names repeat between computations, give the instruction as `computation/name`.
     """

@@ -45,9 +45,11 @@ class CallGraph:
         return self._callers[computation]
 
     def is_embedded(self, computation: Computation) -> bool:
+        """Whether a fusion, reduce, sort or the like applies it, directly or not."""
         return computation in self._embedded
 
     def runs_on_buffers(self, computation: Computation) -> bool:
+        """Whether it has no caller, or is reached from such a one by control flow or async starts."""
         return computation in self._on_buffers
 
     def is_control_flow(self, computation: Computation) -> bool:
@@ -66,6 +68,7 @@ class CallGraph:
         return outer in self._dominators[inner]
 
     def is_nested_in(self, instruction: Instruction, computation: Computation) -> bool:
+        """Whether the computation dominates the instruction's own."""
         return computation in self._dominators[instruction.parent]
 
     @cached_property

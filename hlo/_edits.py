@@ -23,6 +23,7 @@ class Change:
 
 
 def replace_operand(user: Instruction, operand_number: int, operand: Instruction) -> Change:
+    """Give `user` another operand, of the same shape and written before it."""
     _require_same_shape(user.operands[operand_number], operand)
     _require_written_before([operand], user.parent, user.parent.instructions.index(user))
     user.parent.set_operand(user, operand_number, operand)
@@ -31,6 +32,7 @@ def replace_operand(user: Instruction, operand_number: int, operand: Instruction
 
 
 def replace_root(root: Instruction) -> Change:
+    """Make an instruction the root of its computation. It needs the shape of the old one."""
     computation, old_root = root.parent, root.parent.root
     _require_same_shape(old_root, root)
     computation.root = root

@@ -32,11 +32,12 @@ class Request:
 
     @property
     def has_buffers(self) -> bool:
+        """Whether the answer can have buffers and interference."""
         return self.ssa_form and not self.bitcast_defines_value
 
 
 class ValueFacts(NamedTuple):
-    """`None` stands for a fact that the analysis does not offer."""
+    """What an analysis says of one value. `None` stands for a fact that the analysis does not offer."""
 
     positions: Sequence[str]
     uses: Sequence[str] | None = None
@@ -58,6 +59,7 @@ class Interference:
 
     @staticmethod
     def from_rows(names: Sequence[str], rows: Sequence[int]) -> Interference:
+        """From a bit mask for each of `names`, with a bit for each value that it interferes with."""
         return Interference(names, [row.bit_count() for row in rows], rows)
 
     @staticmethod
@@ -72,10 +74,12 @@ class Interference:
 
     @cached_property
     def numbers(self) -> Mapping[str, int]:
+        """Each name's place in `names`."""
         return {name: number for number, name in enumerate(self.names)}
 
     @property
     def count(self) -> int:
+        """How many pairs interfere."""
         return sum(self.partners) // 2
 
     def interferes(self, a: str, b: str) -> bool:
@@ -85,6 +89,7 @@ class Interference:
         return bool(self.rows[self.numbers[a]] >> self.numbers[b] & 1)
 
     def pairs(self) -> Iterator[tuple[str, str]]:
+        """Each pair that interferes, once."""
         for number, row in enumerate(self.rows or ()):
             for other in set_bits(row & ((1 << number) - 1)):
                 yield self.names[other], self.names[number]
@@ -92,8 +97,9 @@ class Interference:
 
 @dataclass(frozen=True)
 class Facts:
-    """`buffers` lists those of two values or more, and is `None` if the analysis offers none.
+    """An analysis's answers about one module, with values and positions by name.
 
+    `buffers` lists those of two values or more, and is `None` if the analysis offers none.
     `assignments` has a buffer assignment for each ordering under which the analysis offers one.
     """
 
@@ -114,6 +120,7 @@ class Facts:
         return replace(self, interference=interference, assignments=assignments)
 
     def to_json(self) -> dict[str, Any]:
+        """The facts as JSON data, in the form that `from_json` reads."""
         values = {name: _offered(value) for name, value in self.values.items()}
         answer: dict[str, Any] = {"module": self.module, "values": values}
         if self.buffers is not None:

@@ -72,18 +72,22 @@ class Instruction:
 
     @property
     def path(self) -> str:
+        """`computation/name`, which tells apart instructions of one name."""
         return f"{self.parent.name}/{self.name}"
 
     @property
     def is_root(self) -> bool:
+        """Whether its computation returns it."""
         return self.parent.root is self
 
     @property
     def condition(self) -> Computation:
+        """The condition of a while."""
         return self.callees[0]
 
     @property
     def body(self) -> Computation:
+        """The body of a while."""
         return self.callees[1]
 
     @property
@@ -140,6 +144,7 @@ class Position(NamedTuple):
 
     @property
     def shape(self) -> Shape:
+        """The shape at this index."""
         return self.instruction.shape.at(self.index)
 
     def __repr__(self) -> str:
@@ -147,7 +152,10 @@ class Position(NamedTuple):
 
 
 class Computation:
-    """Instructions in written order, which is the schedule: each follows its operands and control predecessors."""
+    """A function of HLO: parameters, instructions and a root.
+
+    The written order is the schedule: each instruction follows its operands and control predecessors.
+    """
 
     __slots__ = ("attributes", "instructions", "name", "parameters", "root")
     root: Instruction
@@ -189,6 +197,7 @@ class Computation:
             self.parameters.remove(instruction)
 
     def set_operand(self, user: Instruction, operand_number: int, operand: Instruction) -> None:
+        """Make `operand` that operand of `user`."""
         old = user.operands[operand_number]
         if operand not in user.operands:
             operand.users.append(user)
@@ -206,11 +215,13 @@ class Computation:
             self.root = new
 
     def add_control_edge(self, earlier: Instruction, later: Instruction) -> None:
+        """Make `later` wait for `earlier`."""
         if earlier not in later.control_predecessors:
             later.control_predecessors += (earlier,)
             earlier.control_successors += (later,)
 
     def remove_control_edge(self, earlier: Instruction, later: Instruction) -> None:
+        """Take the control edge away, if it is there."""
         later.control_predecessors = tuple(i for i in later.control_predecessors if i is not earlier)
         earlier.control_successors = tuple(i for i in earlier.control_successors if i is not later)
 
@@ -241,7 +252,7 @@ class Omissions(NamedTuple):
 
 
 class Module:
-    """Computations, each after those that it calls.
+    """An HLO program: its computations, each after those that it calls, and the `entry` among them.
 
     `attributes` holds the other attributes of the header and `tables` the rows of the stack-frame tables
     by title, both as text.
@@ -274,11 +285,13 @@ class Module:
         return to_text(self)
 
     def instructions(self) -> Iterator[Instruction]:
+        """Those of all computations, in written order."""
         for computation in self.computations:
             yield from computation.instructions
 
     @property
     def instruction_count(self) -> int:
+        """How many instructions all computations have."""
         return sum(len(computation.instructions) for computation in self.computations)
 
     @property
@@ -313,6 +326,7 @@ class Module:
         return module
 
     def clone(self) -> Module:
+        """A copy with the same names, which can be edited without changing this one."""
         copies: dict[Computation, Computation] = {}
         for computation in self.computations:
             copies[computation] = computation.clone(copies.__getitem__)

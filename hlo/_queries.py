@@ -24,10 +24,12 @@ class Value(NamedTuple):
 
     @property
     def position(self) -> Position:
+        """Where the value is defined."""
         return Position(self.instruction, self.index)
 
     @property
     def shape(self) -> Shape:
+        """The shape at the position that defines it."""
         return self.instruction.shape.at(self.index)
 
     def __repr__(self) -> str:
@@ -100,18 +102,23 @@ class Dataflow(ABC):
 
     @property
     def value_count(self) -> int:
+        """How many values the module has."""
         return len(self.values)
 
     def value_by_id(self, value_id: int) -> Value:
+        """The value at this place in the stable order."""
         return self.values[value_id]
 
     def id_of(self, value: Value) -> int:
+        """The value's place in the stable order."""
         return self.values.index(value)
 
     def instruction_value_set(self, instruction: Instruction) -> dict[Index, Sequence[Value]]:
+        """The values at each index of the instruction's output."""
         return {index: self.value_set(instruction, index) for index in instruction.shape.indices}
 
     def is_defined_at(self, instruction: Instruction, index: Index = ()) -> bool:
+        """Whether the position defines a value, and does not only pass values on."""
         return [value.position for value in self.value_set(instruction, index)] == [(instruction, index)]
 
     def value_defined_at(self, instruction: Instruction, index: Index = ()) -> Value:
@@ -128,6 +135,7 @@ class Dataflow(ABC):
         return values[0]
 
     def is_live_out_of_module(self, value: Value) -> bool:
+        """Whether the module returns the value."""
         return any(position.instruction is self.module.entry.root for position in self.positions(value))
 
     def is_live_out_of_computation(self, value: Value) -> bool:
@@ -163,7 +171,8 @@ class Aliases(ABC):
         """All buffers, by id."""
 
     @abstractmethod
-    def buffer_of(self, value: Value) -> Buffer: ...
+    def buffer_of(self, value: Value) -> Buffer:
+        """The buffer that holds the value."""
 
     @abstractmethod
     def in_place_pairs(self, instruction: Instruction) -> Sequence[tuple[Use, Index]]:
@@ -174,6 +183,7 @@ class Aliases(ABC):
         """Whether that output of the using instruction may overwrite what it uses."""
 
     def buffers_at(self, instruction: Instruction, index: Index = ()) -> list[Buffer]:
+        """The buffers of the values at a position, by id."""
         by_id = {
             buffer.id: buffer for buffer in map(self.buffer_of, self.dataflow.value_set(instruction, index))
         }
@@ -188,6 +198,7 @@ class Aliases(ABC):
 
     @property
     def live_out_buffers(self) -> list[Buffer]:
+        """The buffers that the module returns, by id."""
         root = self.dataflow.module.entry.root
         ids = {buffer.id for index in root.shape.indices for buffer in self.buffers_at(root, index)}
         return [self.buffers[buffer_id] for buffer_id in sorted(ids)]
@@ -226,19 +237,24 @@ class Ordering(ABC):
         self.name = name
 
     @abstractmethod
-    def executes_before(self, a: Instruction, b: Instruction) -> bool: ...
+    def executes_before(self, a: Instruction, b: Instruction) -> bool:
+        """Whether `a` always runs before `b`."""
 
     @abstractmethod
-    def defined_before(self, a: Value, b: Value) -> bool: ...
+    def defined_before(self, a: Value, b: Value) -> bool:
+        """Whether `a` is always defined before `b`."""
 
     @abstractmethod
-    def use_before_definition(self, use: Use, value: Value) -> bool: ...
+    def use_before_definition(self, use: Use, value: Value) -> bool:
+        """Whether the use is over by the time that the value is defined."""
 
     @abstractmethod
-    def live_range_strictly_before(self, a: Value, b: Value) -> bool: ...
+    def live_range_strictly_before(self, a: Value, b: Value) -> bool:
+        """Whether `a` is dead by the time that `b` is defined."""
 
     @abstractmethod
-    def may_interfere(self, a: Value, b: Value) -> bool: ...
+    def may_interfere(self, a: Value, b: Value) -> bool:
+        """Whether the two may be live at once, and so cannot share storage."""
 
     @abstractmethod
     def interference(self, *, pairs: bool = True) -> Interference:

@@ -5,14 +5,18 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+from hlocheck.hlo._errors import InvalidModule
 
 Index = tuple[int, ...]
 """A path into nested tuples; `()` is the whole shape."""
 
 UNBOUNDED = -1
 """The size of a dimension written `?`."""
+
+ELEMENT_TYPE = r"pred|token|opaque|(?:[sufc]|bf)[0-9][a-z0-9]{0,15}"
 
 
 def format_index(index: Index) -> str:
@@ -21,8 +25,9 @@ def format_index(index: Index) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Shape:
-    """Equal shapes have equal layouts too; `is_compatible` ignores them.
+    """The type of an array, a token, or a nested tuple of them: `Shape("f32[4,4]")`, or `Shape("f32", (4, 4))`.
 
+    Equal shapes have equal layouts too; `is_compatible` ignores them.
     `layout` is the text between the braces, and empty for the default (row-major) layout.
     `is_pinned` marks XLA's buffer types, written `b(f32[4])`, which must not be copied.
     """
@@ -34,16 +39,40 @@ class Shape:
     elements: tuple[Shape, ...] = ()
     is_pinned: bool = False
 
+    def __post_init__(self) -> None:
+        if not (
+            _is_element_type(self.element_type)
+            and type(self.dimensions) is tuple
+            and type(self.layout) is str
+        ):
+            vars(self).update(vars(_spelled(self)))
+
+    @staticmethod
+    def parse(text: str) -> Shape:
+        """From text such as `(f32[4,4]{0,1}, s32[])`. Raises `SourceError` if it is no shape."""
+        from hlocheck.hlo._text.scanner import Scanner  # The scanner imports this module.
+
+        scanner = Scanner(text, "<shape>")
+        shape = scanner.shape()
+        if not scanner.at_end():
+            raise scanner.expected("the end of the shape")
+        return shape
+
     @staticmethod
     def array(element_type: str, *dimensions: int) -> Shape:
+        """An array in the default layout, as in `Shape.array("f32", 4, 4)`."""
+        if len(dimensions) == 1 and isinstance(dimensions[0], list | tuple):
+            dimensions = dimensions[0]
         return Shape(element_type, dimensions)
 
     @staticmethod
     def tuple_of(elements: Iterable[Shape]) -> Shape:
-        return Shape("tuple", elements=tuple(elements))
+        """The tuple of these shapes."""
+        return Shape("tuple", elements=tuple(Shape.parse(e) if isinstance(e, str) else e for e in elements))
 
     @cached_property
     def is_tuple(self) -> bool:
+        """Whether this is a tuple, which may be empty."""
         return self.element_type == "tuple"
 
     @cached_property
@@ -62,10 +91,12 @@ class Shape:
 
     @cached_property
     def indices(self) -> tuple[Index, ...]:
+        """Every index, a tuple before its elements."""
         return tuple(self.subshapes)
 
     @cached_property
     def array_indices(self) -> tuple[Index, ...]:
+        """The indices at which there is an array."""
         return tuple(index for index, subshape in self.subshapes.items() if subshape.is_array)
 
     @cached_property
@@ -75,9 +106,11 @@ class Shape:
 
     @cached_property
     def depth(self) -> int:
+        """How deep tuples are nested; 0 for an array."""
         return 1 + max((element.depth for element in self.elements), default=0) if self.is_tuple else 0
 
     def at(self, index: Index) -> Shape:
+        """The part at an index."""
         shape = self
         for number in index:
             shape = shape.elements[number]
@@ -85,11 +118,13 @@ class Shape:
 
     @property
     def minor_to_major(self) -> tuple[int, ...]:
+        """The axes, from the one that varies fastest in memory to the slowest."""
         written = self.layout.partition(":")[0]
         return tuple(map(int, written.split(","))) if written else tuple(range(len(self.dimensions)))[::-1]
 
     @property
     def element_count(self) -> int:
+        """How many elements an array has."""
         return math.prod(self.dimensions)
 
     @property
@@ -133,6 +168,28 @@ class Shape:
 
     def __hash__(self) -> int:
         return hash(self._text)
+
+
+@lru_cache(maxsize=256)
+def _is_element_type(word: str) -> bool:
+    return re.fullmatch(f"tuple|{ELEMENT_TYPE}", word) is not None
+
+
+def _spelled(given: Shape) -> Shape:
+    """What a caller meant who gave the whole text, or lists for the dimensions or the layout."""
+    dimensions: object = given.dimensions
+    layout: object = given.layout
+    if "[" in given.element_type or "(" in given.element_type:
+        if not dimensions and not layout:
+            return Shape.parse(given.element_type)
+    elif _is_element_type(given.element_type) and isinstance(layout, str | list | tuple):
+        sizes = dimensions if isinstance(dimensions, list | tuple) else [dimensions]
+        order = layout if isinstance(layout, str) else ",".join(map(str, layout))
+        read = Shape.parse(f"{given.element_type}[{','.join(map(str, sizes))}]{{{order}}}")
+        return replace(read, dynamic_dimensions=given.dynamic_dimensions, is_pinned=given.is_pinned)
+    raise InvalidModule(
+        f'cannot make a shape of {given.element_type!r}: write Shape("f32[4,4]") or Shape("f32", (4, 4))'
+    )
 
 
 TOKEN = Shape("token")

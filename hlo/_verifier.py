@@ -1,20 +1,29 @@
 """Checks what the analyses rely on: who is wired to whom, and that forwarded shapes fit.
 
-It is laxer than XLA's verifier, which also checks the arithmetic of shapes.
+Like XLA's parser, ours leaves the arithmetic of shapes to `verify`.
 """
 
+import re
 from collections.abc import Callable, Sequence
 
 from hlocheck.hlo._errors import InvalidModule
 from hlocheck.hlo._ir import Computation, Instruction, Module
 from hlocheck.hlo._opcodes import BINARY, OPERAND_COUNTS, UNARY
+from hlocheck.hlo._shape_rules import verify_shapes
 from hlocheck.hlo._shapes import Index, Shape, format_index
+from hlocheck.hlo._text.scanner import NAME
 
+_NAME = re.compile(NAME)
+_OPCODE = re.compile(r"[a-z][a-z0-9\-]*")
 _PASSING_ON = ("call", "conditional", "copy", "get-tuple-element", "opt-barrier", "parameter", "while")
 
 
-def verify(module: Module) -> None:
-    """Raise `InvalidModule` unless the module is one that the analyses can answer for."""
+def verify(module: Module, *, shapes: bool = True) -> None:
+    """Raise `InvalidModule` unless the module is well formed. Call it on one that you built or edited.
+
+    With `shapes`, the common opcodes must also have the operands and result that XLA's verifier asks for.
+    Without, this checks what `parse` does: all that the analyses rely on.
+    """
     earlier_computations: set[Computation] = set()
     for computation in module.computations:
         _verify_wiring(computation, earlier_computations)
@@ -23,7 +32,26 @@ def verify(module: Module) -> None:
         raise InvalidModule("the entry is not among the module's computations")
     if len({computation.name for computation in module.computations}) != len(module.computations):
         raise InvalidModule("two computations have the same name")
+    for instruction in module.instructions() if shapes else ():
+        _verify_spelling(instruction)
     verify_meaning(module)
+    for instruction in module.instructions() if shapes else ():
+        verify_shapes(instruction)
+
+
+def _verify_spelling(instruction: Instruction) -> None:
+    """What text cannot get wrong, but Python can."""
+    name, opcode = instruction.name, instruction.opcode
+    _require(_NAME.fullmatch(name), f"{name!r} is no name: use letters, digits, _ . and -", instruction)
+    _require(
+        _OPCODE.fullmatch(opcode), f"{opcode!r} is no opcode: write it as in get-tuple-element", instruction
+    )
+    _require(isinstance(instruction.shape, Shape), f"the shape of {name} must be a Shape", instruction)
+    for key, value in instruction.attributes.items():
+        if not isinstance(value, str):
+            raise InvalidModule(
+                f"{key}={value!r} must be HLO text; `Builder.add` makes that", instruction, key
+            )
 
 
 def _verify_wiring(computation: Computation, earlier_computations: set[Computation]) -> None:

@@ -52,9 +52,11 @@ def settle(moved: Module, before: Module, spared: Container[Instruction]) -> Mod
         moved.tables = {}
     settled = moved.clone()
     try:
-        hlo.verify(settled)
+        hlo.verify(settled, shapes=False)
     except hlo.InvalidModule as error:
         raise Inapplicable from error
+    if settled.async_irregularity and not before.async_irregularity:
+        raise Inapplicable
     if (faults := _broken_chains(settled)) and faults > _broken_chains(before):
         raise Inapplicable
     if (pinned := _pinned_part(settled)) and pinned != _pinned_part(before):

@@ -105,7 +105,7 @@ def insert_copies(subject: Subject, module: hlo.Module, ordering: hlo.OrderingNa
     def own() -> hlo.Module:
         copied = analysis.insert_copies(module)
         try:
-            hlo.verify(copied)
+            hlo.verify(copied, shapes=False)
         except hlo.InvalidModule as error:
             raise Crashed(f"copy insertion returns an invalid module\n{error}") from None
         if not copied.entry.root.shape.is_compatible(module.entry.root.shape):

@@ -21,6 +21,7 @@ _KEYS_OF = {
 
 
 def to_text(module: Module) -> str:
+    """The module as HLO text, which XLA and `parse` both read."""
     header = {"is_scheduled": "true"} if module.is_scheduled else {}
     if module.alias_config:
         header["input_output_alias"] = str(module.alias_config)

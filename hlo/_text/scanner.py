@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from hlocheck.hlo import _limits
 from hlocheck.hlo._errors import SourceError
-from hlocheck.hlo._shapes import UNBOUNDED, Shape
+from hlocheck.hlo._shapes import ELEMENT_TYPE, UNBOUNDED, Shape
 
 NAME = r"[A-Za-z_][A-Za-z0-9_.\-]*+"
 STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
@@ -18,7 +18,7 @@ _BLANK = re.compile(rf"(?:\s++|{COMMENT})++", re.DOTALL)
 _NAME = re.compile(rf"%?({NAME})")
 _INTEGER = re.compile(r"[0-9]{1,18}(?![0-9])")
 _SHAPE_START = re.compile(r"\(|b\(|[a-z][a-z0-9]*\s*\[")
-_ELEMENT_TYPE = re.compile(r"(pred|token|opaque|(?:[sufc]|bf)[0-9][a-z0-9]{0,15})\s*\[")
+_ELEMENT_TYPE = re.compile(rf"({ELEMENT_TYPE})\s*\[")
 _DIMENSION = re.compile(r"\?|(<=\s*)?([0-9]{1,18})(?![0-9])")
 _LAYOUT = re.compile(r"\s*+\{([0-9,\s]*+)(?::((?:[^{}\n]++|\{[^{}\n]*+\})*+))?\}")
 _WORD = re.compile(rf"{STRING}|{BARE}", re.DOTALL)

@@ -1,6 +1,6 @@
-"""Whether a module really gives wrong numbers on XLA's CPU back end."""
+"""Whether a module or a JAX script really gives wrong numbers."""
 
-from hlocheck._confirm.results import Confirmation, Difference, Trial
-from hlocheck._confirm.runner import confirm
+from hlocheck._confirm.results import Confirmation, Difference, Run, Trial
+from hlocheck._confirm.runner import compiler_for_script, confirm, confirm_script
 
-__all__ = ["Confirmation", "Difference", "Trial", "confirm"]
+__all__ = ["Confirmation", "Difference", "Run", "Trial", "compiler_for_script", "confirm", "confirm_script"]

@@ -28,7 +28,20 @@ def pinned(module: Module) -> Module:
     module.attributes, module.is_scheduled = {}, False
     names = fresh_names(module)
     flatten_signature(module, names)
-    return _with_aliases_by_a_loop(module, names) if module.alias_config else module
+    module = _with_aliases_by_a_loop(module, names) if module.alias_config else module
+    _copy_results(module.entry, names)
+    return module
+
+
+def _copy_results(entry: Computation, names: Iterator[str]) -> None:
+    """The client aborts if two results lie in one buffer, which a module that lacks copies can make them do."""
+    root, writer = entry.root, Writer(entry, names)
+    if root.shape.is_tuple:
+        last = entry.instructions[-1]
+        results = [writer.element(root, index) for index in root.shape.array_indices]
+        entry.root = writer.tuple(*(writer.add("copy", result.shape, result) for result in results))
+        for copy in entry.root.operands:
+            entry.add_control_edge(last, copy)
 
 
 def stand_in_for(module: Module) -> Module:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -48,6 +49,13 @@ class Executable:
             # The client takes only MLIR. Fusions and bitcasts survive the trip; control edges and dead code do not.
             mlir = _jax.mlir.xla_computation_to_mlir_module(xla_client.XlaComputation(_proto(text)))
             self._loaded = client.compile_and_load(mlir, client.devices()[:1], options)
+
+    @property
+    def is_row_major(self) -> bool:
+        """Whether every array of the compiled module is."""
+        (module,) = self._loaded.hlo_modules()
+        layouts = ([*map(int, axes.split(","))] for axes in re.findall(r"\]\{(\d[\d,]*)", module.to_string()))
+        return all(axes == sorted(axes, reverse=True) for axes in layouts)
 
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:
         with _rejections(), jax.enable_x64():

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
 import numpy as np
 
-from hlocheck import hlo
+from hlocheck import hlo, reference
 from hlocheck._confirm.client import Array, Executable, compile_as_written, dtype_of
 from hlocheck._confirm.evaluation import MAX_TRIPS, EndlessLoop, Evaluation
 from hlocheck._confirm.perturbation import Perturbation, rounding_of
 from hlocheck._confirm.results import FORCED_TRIPS, CannotRun, Difference, Setting, Trial
 from hlocheck._confirm.rewrite import for_the_client, with_forced_trips
+from hlocheck.planning import insert_copies
 
 _INPUT_SETS = 8
 _PERTURBED_PAIRS = 3
@@ -77,11 +78,7 @@ class _Comparison:
     def run(self, setting: Setting) -> Trial:
         if not self._outputs:
             raise CannotRun("it returns no array")
-        if setting.as_written:
-            executable = compile_as_written(self._original, setting.flags)
-        else:
-            executable = Executable(hlo.to_text(self._module), setting.flags)
-        excused = 0
+        executable, excused = self._compile(setting), 0
         with np.errstate(all="ignore"):
             for example in filter(None, map(self._example, range(_INPUT_SETS))):
                 for output, found in enumerate(executable(example.inputs)):
@@ -90,11 +87,28 @@ class _Comparison:
                         (found != expected) & ((found == found) | (expected == expected))
                     ):
                         if (wrong := example.wrong(output, found)).any():
-                            return Trial(setting, "differ", self._difference(example, output, found, wrong))
+                            where, inputs = self._outputs[output], example.inputs
+                            return Trial(
+                                setting, "differ", describe_difference(where, expected, found, wrong, inputs)
+                            )
                         excused += int(unequal)
         if not any(self._examples.values()):
             raise CannotRun(f"its loops did not end on any of {_INPUT_SETS} inputs")
         return Trial(setting, "same", excused=excused)
+
+    def _compile(self, setting: Setting) -> Executable:
+        if setting.inserts_copies:
+            try:
+                return compile_as_written(insert_copies(self._original, reference.Analysis()), setting.flags)
+            except hlo.HloError as error:
+                raise CannotRun(str(error)) from None
+        if setting.as_written:
+            return compile_as_written(self._original, setting.flags)
+        executable = Executable(hlo.to_text(self._module), setting.flags)
+        if not setting.assigns_layouts and not executable.is_row_major:
+            # XLA gives a transpose its operand's layout, and leaves it to layout assignment to make users agree.
+            raise CannotRun("XLA chose a layout that only layout assignment would honour")
+        return executable
 
     def _example(self, number: int) -> _Example | None:
         if number not in self._examples:
@@ -110,17 +124,13 @@ class _Comparison:
             self._examples[number] = example
         return self._examples[number]
 
-    def _difference(self, example: _Example, output: int, found: Array, wrong: Array) -> Difference:
-        element = tuple(int(coordinate) for coordinate in np.argwhere(wrong)[0])
-        return Difference(
-            list(self._outputs[output]),
-            int(wrong.sum()),
-            wrong.size,
-            list(element),
-            str(example.expected[output][element]),
-            str(found[element]),
-            [_abridged(array) for array in example.inputs],
-        )
+
+def describe_difference(
+    output: Sequence[int], expected: Array, found: Array, wrong: Array, inputs: Sequence[Array]
+) -> Difference:
+    element = tuple(int(coordinate) for coordinate in np.argwhere(wrong)[0])
+    first = (list(element), str(expected[element]), str(found[element]))
+    return Difference(list(output), int(wrong.sum()), wrong.size, *first, [*map(_abridged, inputs)])
 
 
 def _input(shape: hlo.Shape, example: int, parameter: int, rng: np.random.Generator) -> Array:

@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from hlocheck import hlo
 from hlocheck._confirm.client import Array, Executable, dtype_of
-from hlocheck._confirm.rewrite import for_the_client
+from hlocheck._confirm.cublas import matrix_product
+from hlocheck._confirm.rewrite import MATRIX_PRODUCTS, for_the_client
 
 Value = Any
 """An array, None for a token, or a tuple of values."""
@@ -51,23 +54,26 @@ def _callees(instruction: hlo.Instruction) -> Iterator[hlo.Computation]:
 
 
 class Evaluation:
-    """Of a row-major module. Control flow, fusions and tuples are interpreted. `operation` computes everything else."""
+    """Control flow, fusions and tuples are interpreted. `operation` computes everything else."""
 
     def __init__(self, operation: Operation = run_alone, trips: int = MAX_TRIPS) -> None:
         self._operation = operation
         self._trips_left = trips
 
     def run(self, entry: hlo.Computation, inputs: Sequence[Array]) -> list[Array]:
-        return list(_arrays(self._call(entry, inputs)))
+        return list(arrays_in(self._call(entry, inputs)))
 
     def _call(self, computation: hlo.Computation, arguments: Sequence[Value]) -> Value:
         values: dict[hlo.Instruction, Value] = {}
-        for instruction in _needed(computation):
+        for instruction in self._sequence(computation):
             if instruction.opcode == "parameter":
                 values[instruction] = arguments[instruction.number]
             else:
                 values[instruction] = self._step(instruction, [values[o] for o in instruction.operands])
         return values[computation.root]
+
+    def _sequence(self, computation: hlo.Computation) -> Sequence[hlo.Instruction]:
+        return _needed(computation)
 
     def _step(self, instruction: hlo.Instruction, operands: list[Value]) -> Value:
         match instruction.opcode:
@@ -77,13 +83,21 @@ class Evaluation:
                 return operands[0][instruction.number]
             case "copy" | "opt-barrier" | "add-dependency" | "domain":
                 return operands[0]
-            case "bitcast" | "reshape":
-                return (
-                    operands[0]
-                    .reshape(-1)
-                    .view(dtype_of(instruction.shape))
-                    .reshape(instruction.shape.dimensions)
-                )
+            case "reshape":
+                return operands[0].reshape(instruction.shape.dimensions)
+            case "bitcast":
+                major_to_minor = instruction.operands[0].shape.minor_to_major[::-1]
+                return laid_out(np.ravel(operands[0].transpose(major_to_minor)), instruction.shape)
+            case "copy-start":
+                return (operands[0], operands[0], None)
+            case "async-start":
+                return (tuple(operands), self._call(instruction.callees[0], operands), None)
+            case "async-update":
+                return operands[0]
+            case "copy-done" | "async-done":
+                return operands[0][instruction.opcode == "async-done"]
+            case "custom-call" if instruction.attributes["custom_call_target"].strip('"') in MATRIX_PRODUCTS:
+                return matrix_product(instruction, operands)
             case "after-all":
                 return None
             case "fusion" | "call":
@@ -100,8 +114,15 @@ class Evaluation:
                         raise EndlessLoop
                     operands = [self._call(instruction.body, operands)]
                 return operands[0]
-        results = self._operation(instruction, list(_arrays(tuple(operands))))
-        return _assemble(instruction.shape, iter(results))
+        results = self._operation(instruction, list(arrays_in(tuple(operands))))
+        return assemble(instruction.shape, iter(results))
+
+
+def laid_out(flat: Array, shape: hlo.Shape) -> Array:
+    """A view of an array's bytes, by logical index."""
+    major_to_minor = shape.minor_to_major[::-1]
+    physical = flat.view(dtype_of(shape)).reshape([shape.dimensions[axis] for axis in major_to_minor])
+    return physical.transpose(np.argsort(major_to_minor))
 
 
 @cache
@@ -113,15 +134,15 @@ def _needed(computation: hlo.Computation) -> list[hlo.Instruction]:
     return [instruction for instruction in computation.instructions if instruction in needed]
 
 
-def _arrays(value: Value) -> Iterator[Array]:
+def arrays_in(value: Value) -> Iterator[Array]:
     if isinstance(value, tuple):
         for element in value:
-            yield from _arrays(element)
+            yield from arrays_in(element)
     elif value is not None:
         yield value
 
 
-def _assemble(shape: hlo.Shape, arrays: Iterator[Array]) -> Value:
+def assemble(shape: hlo.Shape, arrays: Iterator[Array]) -> Value:
     if shape.is_tuple:
-        return tuple(_assemble(element, arrays) for element in shape.elements)
+        return tuple(assemble(element, arrays) for element in shape.elements)
     return next(arrays) if shape.is_array else None

@@ -21,6 +21,8 @@ _SIMPLIFYING_PASSES = (
     "while-loop-invariant-code-motion",
 )
 FORCED_TRIPS = 2
+ANSWER = "hlocheck answers: "
+"""Starts each line of ours among all that a child prints."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Setting:
     simplifies: bool = True
     vectorizes: bool = True
     forces_trips: bool = False
+    inserts_copies: bool = False
 
     @property
     def flags(self) -> dict[str, str | int]:
@@ -48,7 +51,8 @@ class Setting:
 
     def __str__(self) -> str:
         changes = {
-            "the module as written": self.as_written,
+            "the module as written": self.as_written and not self.inserts_copies,
+            "the reference's copies and none of XLA's passes": self.inserts_copies,
             f"every loop made to run {FORCED_TRIPS} trips": self.forces_trips,
             "layout assignment off": not self.assigns_layouts,
             "simplifying passes off": not self.simplifies,
@@ -91,6 +95,27 @@ class Confirmation:
     @property
     def differs(self) -> bool:
         return self.trials[-1].outcome == "differ"
+
+
+Method = Literal["device", "instructions", "kernels"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """One way of running a script. `reason` says why it did not run.
+
+    A control takes away the fault that is looked for, so it has to give the right numbers.
+    """
+
+    method: Method
+    title: str
+    difference: Difference | None = None
+    is_control: bool = False
+    reason: str = ""
+
+    @property
+    def shows_wrong_numbers(self) -> bool:
+        return self.difference is not None and not self.is_control
 
 
 class CannotRun(Exception):

@@ -8,6 +8,7 @@ from itertools import count
 
 from hlocheck.hlo import Alias, AliasConfig, Computation, Index, Instruction, Module, Shape
 
+MATRIX_PRODUCTS = ("__cublas$gemm", "__cublas$lt$matmul")
 _COUNTER = Shape.array("s32")
 _NEEDS_A_PEER = ("all-", "collective-", "ragged-all-", "reduce-scatter", "send", "recv", "infeed", "outfeed")
 # These are promises about the indices, which random inputs do not keep.
@@ -24,7 +25,9 @@ def obstacle(module: Module) -> str | None:
             return f"{name} ({opcode}) talks to another device or to the host"
         if opcode in ("rng", "rng-get-and-update-state"):
             return f"{name} ({opcode}) has no one right result"
-        if opcode == "custom-call" and not (target.startswith("lapack_") or target == "TopK"):
+        if opcode == "custom-call" and not (
+            target.startswith("lapack_") or target in ("TopK", *MATRIX_PRODUCTS)
+        ):
             return f"{name} calls {target}, whose code is not in the module"
         if opcode == "constant" and "..." in instruction.literal:
             return f"the elements of {name} were left out; dump with --xla_dump_large_constants"
@@ -41,11 +44,11 @@ def obstacle(module: Module) -> str | None:
 
 
 def keeps_layouts(module: Module) -> bool:
-    """Whether to turn layout assignment off. It erases layouts in fusions, where bitcasts and tuples need them."""
+    """Whether to turn layout assignment off. It erases layouts in fusions, where some opcodes need them."""
     fused = (instruction for computation in _fused(module) for instruction in computation.instructions)
-    return any(instruction.opcode in ("bitcast", "tuple") for instruction in fused) and not _needs_layouts(
-        module
-    )
+    return any(
+        instruction.opcode in ("bitcast", "scatter", "tuple") for instruction in fused
+    ) and not _needs_layouts(module)
 
 
 def _fused(module: Module) -> set[Computation]:

@@ -1,80 +1,137 @@
-"""Runs the trials in a child process, since XLA may abort and a loop may never end."""
+"""Runs modules and scripts in a child process, since XLA may abort and a loop may never end."""
 
 from __future__ import annotations
 
 import json
-import os
+import re
 import signal
-import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
-from importlib import metadata, util
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from hlocheck import hlo
-from hlocheck._confirm.results import Confirmation, Difference, Setting, Trial
+from hlocheck import _processes, hlo
+from hlocheck._confirm.results import ANSWER, Confirmation, Difference, Run, Setting, Trial
 from hlocheck._confirm.rewrite import keeps_layouts, obstacle
+from hlocheck._jax import Compiler, host_only_environment
+from hlocheck.hlo._text.files import read_text
+
+
+class _Answers(NamedTuple):
+    """What a child printed. `trouble` says why it printed no more, unless it ended well."""
+
+    printed: list[dict[str, Any]]
+    trouble: str
+    timed_out: bool
 
 
 def confirm(
     module: hlo.Module, *, as_written: bool = False, seed: int = 0, timeout: float = 300
 ) -> Confirmation:
     """Run a flat module under each setting until its numbers differ. Raises `HloError` if it never runs."""
-    if not (util.find_spec("jax") and util.find_spec("jaxlib")):
-        raise hlo.HloError("confirm needs the extra `jax`\n  install it with: pip install 'hlocheck[jax]'")
+    (compiler := Compiler()).require()
     if reason := obstacle(module):
         raise hlo.HloError(f"cannot run this module: {reason}")
     text, pending, trials = hlo.to_text(module), settings_for(module, as_written), list[Trial]()
     while pending and not (trials and trials[-1].outcome == "differ"):
-        done = list(_run_child(text, pending, seed, timeout))
+        done = list(_trials_of_one_child(text, pending, seed, timeout))
         trials += done
         del pending[: len(done)]
     if all(trial.outcome == "failed" for trial in trials):
         raise hlo.HloError(f"cannot run this module: {trials[0].reason}")
-    return Confirmation(metadata.version("jaxlib"), trials)
+    return Confirmation(compiler.version, trials)
 
 
 def settings_for(module: hlo.Module, as_written: bool) -> list[Setting]:
     """Those nearest to what a user would run come first."""
-    has_loop = any(instruction.opcode == "while" for instruction in module.instructions())
-    return [
+    opcodes = {instruction.opcode for instruction in module.instructions()}
+    settings = [
         Setting(as_written, as_written or not keeps_layouts(module), simplifies, vectorizes, forces_trips)
-        for forces_trips in (False, True)[: 1 + has_loop]
+        for forces_trips in (False, True)[: 1 + ("while" in opcodes)]
         for simplifies in (True, False)[: 2 - as_written]
         for vectorizes in (True, False)
     ]
+    # XLA's passes are not made for a module that has fusions already, and they erase its layouts.
+    if "fusion" in opcodes and not as_written:
+        settings.append(Setting(as_written=True, vectorizes=False, inserts_copies=True))
+    return settings
 
 
-def _run_child(text: str, settings: list[Setting], seed: int, timeout: float) -> Iterator[Trial]:
-    """The trials that one child finishes, then those that its death or the clock cut short."""
-    command = [sys.executable, "-P", "-m", "hlocheck._confirm.child"]
-    request = json.dumps({"text": text, "seed": seed, "settings": [*map(asdict, settings)]}).encode()
-    # The user's own flags could turn on fast maths, or fill a dump folder with our modules.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("XLA_", "JAX_"))}
-    environment["JAX_PLATFORMS"] = "cpu"
-    try:
-        child = subprocess.run(command, input=request, capture_output=True, timeout=timeout, env=environment)
-        output, reason, timed_out = child.stdout, _last_words(child), False
-    except subprocess.TimeoutExpired as expired:
-        output, reason, timed_out = (
-            expired.stdout or b"",
-            f"no result after {timeout:g} s (see --timeout)",
-            True,
+def compiler_for_script(path: Path, name: str | None) -> Compiler:
+    """The one that is named, or else the one in the script's header."""
+    header = re.search(r"^# Compiler: (\S+)", read_text(path), re.MULTILINE)
+    return Compiler.named(name or (header[1] if header else "gpu"))
+
+
+def confirm_script(path: Path, compiler: Compiler, *, seed: int = 0, timeout: float = 300) -> list[Run]:
+    """Run a finding's script on the compiler's device, and on the host if there is no GPU or it shows nothing.
+
+    Raises `HloError` if nothing but controls could be run.
+    """
+    compiler.require()
+    runs: list[Run] = []
+    request = {"script": str(path), "compiler": str(compiler), "seed": seed}
+    if compiler.gpu is None or Path("/dev/nvidiactl").exists():
+        on_card = (
+            {"JAX_PLATFORMS": "cuda,cpu", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if compiler.gpu else {}
         )
-    answers = [json.loads(line) for line in output.split(b"\n")[:-1] if line.startswith(b'{"outcome"')]
-    for setting, fields in zip(settings, answers, strict=False):
-        difference = fields.pop("difference")
-        yield Trial(setting, difference=difference and Difference(**difference), **fields)
-        if difference:
+        answers = _ask(request | {"on_device": True}, timeout, on_card)
+        runs += _runs(answers, Run("device", f"On the {compiler.back_end.upper()}"))
+    if compiler.gpu and not any(run.shows_wrong_numbers for run in runs):
+        runs += _runs(_ask(request | {"on_device": False}, timeout), Run("instructions", "On the host"))
+    if all(run.reason or run.is_control for run in runs):
+        unexplained = "the compiled module gives other numbers than the script even with nothing overwritten"
+        raise hlo.HloError(f"cannot run this script: {runs[-1].reason or unexplained}")
+    return runs
+
+
+def _runs(answers: _Answers, attempt: Run) -> Iterator[Run]:
+    trouble = answers.trouble
+    for fields in answers.printed:
+        if "error" in fields:
+            trouble = fields["error"]
+        else:
+            yield Run(**_with_difference(fields))
+    if trouble:
+        yield Run(attempt.method, attempt.title, reason=trouble)
+
+
+def _trials_of_one_child(text: str, settings: list[Setting], seed: int, timeout: float) -> Iterator[Trial]:
+    """The trials that one child finishes, then those that its death or the clock cut short."""
+    answers = _ask({"text": text, "seed": seed, "settings": [*map(asdict, settings)]}, timeout)
+    for setting, fields in zip(settings, answers.printed, strict=False):
+        yield Trial(**_with_difference(fields | {"setting": setting}))
+        if fields["difference"]:
             return
-    unfinished = settings[len(answers) :]
-    for setting in unfinished if timed_out else unfinished[:1]:
-        yield Trial(setting, "failed", reason=reason)
+    unfinished = settings[len(answers.printed) :]
+    for setting in unfinished if answers.timed_out else unfinished[:1]:
+        yield Trial(setting, "failed", reason=answers.trouble)
 
 
-def _last_words(child: subprocess.CompletedProcess[bytes]) -> str:
-    lines = child.stderr.decode(errors="replace").strip().splitlines()
-    if child.returncode >= 0:
-        return lines[-1] if lines else f"the child process exited with code {child.returncode}"
+def _with_difference(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"difference": fields["difference"] and Difference(**fields["difference"])}
+
+
+def _ask(
+    request: Mapping[str, object], timeout: float, variables: Mapping[str, str] | None = None
+) -> _Answers:
+    child = _processes.run(
+        [sys.executable, "-P", "-m", "hlocheck._confirm.child"],
+        stdin=json.dumps(request).encode(),
+        timeout=timeout,
+        env={**host_only_environment(), **(variables or {})},
+    )
+    lines = child.stdout.decode(errors="replace").split("\n")[:-1]
+    printed = [json.loads(line.removeprefix(ANSWER)) for line in lines if line.startswith(ANSWER)]
+    if child.status is None:
+        return _Answers(printed, f"no result after {timeout:g} s (see --timeout)", timed_out=True)
+    return _Answers(printed, _last_words(child.status, child.stderr) if child.status else "", timed_out=False)
+
+
+def _last_words(status: int, stderr: bytes) -> str:
+    lines = stderr.decode(errors="replace").strip().splitlines()
+    if status > 0:
+        return lines[-1] if lines else f"the child process exited with code {status}"
     checks = [line.partition("] ")[2].strip() for line in lines if line.startswith("F") and "] " in line]
-    return ": ".join([f"XLA died ({signal.strsignal(-child.returncode)})", *checks[:1]])
+    return ": ".join([f"XLA died ({signal.strsignal(-status)})", *checks[:1]])

@@ -83,6 +83,11 @@ def lowering_for(compiler: Compiler) -> Iterator[tuple[str]]:
         yield ("cuda" if compiler.gpu else "cpu",)
 
 
+def kept_arguments(lowered: Lowered) -> list[int]:
+    """The numbers of the arguments that are parameters of the module. JAX drops those that nothing uses."""
+    return sorted(lowered._lowering.compile_args["kept_var_idx"])
+
+
 def compile_to(
     folder: Path,
     lowered: Lowered,
@@ -102,7 +107,7 @@ def compile_to(
         "xla_dump_to": str(folder),
         "xla_dump_hlo_as_text": True,
         "xla_dump_hlo_module_re": ".*",
-        "xla_dump_hlo_pass_re": ".*" if passes else "",
+        "xla_dump_hlo_pass_re": (flags or {}).get("xla_dump_hlo_pass_re", ".*" if passes else ""),
     }
     shortcut = {} if full else _without_code_generation(compiler, folder)
     try:

@@ -56,6 +56,18 @@ def test_a_module_that_cannot_run_says_why(cli):
 
 
 def test_a_missing_extra_gets_the_command_that_fixes_it(cli, monkeypatch):
-    monkeypatch.setattr("hlocheck._confirm.runner.util.find_spec", lambda name: None)
+    monkeypatch.setattr("hlocheck._jax.compilers.util.find_spec", lambda name: None)
     result = cli("confirm", CAUSES[0])
     assert result.exit_code == 2 and "pip install 'hlocheck[jax]'" in result.stderr
+
+
+@pytest.mark.jax
+def test_no_setting_changes_what_layouts_mean(cli):
+    assert cli("confirm", MODULES / "confirm" / "layouts_safe.hlo").exit_code == 0
+
+
+@pytest.mark.jax
+def test_it_runs_what_reduce_writes(cli, saved):
+    reduced = saved(cli("reduce", MODULES / "confirm" / "two_scatter_results_unsafe.hlo").stdout)
+    assert cli("confirm", reduced).exit_code in (0, 1)
+    assert cli("confirm", "--as-written", reduced).exit_code in (0, 1)

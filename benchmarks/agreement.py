@@ -14,10 +14,8 @@ import click
 from agreement_model import CAUSES, Abort, predict
 
 from hlocheck import _xla, hlo, optimized
-from hlocheck._campaign.setup import Budget
-from hlocheck._modules.sources import batches, cases
+from hlocheck._modules.sources import RandomModules, for_xla
 from hlocheck._processes import Crashed
-from hlocheck._properties.trial import has_tuple_select
 
 UNEXPLAINED = "unexplained"
 REQUESTS = (hlo.Request(), hlo.Request(ssa_form=False), hlo.Request(bitcast_defines_value=True))
@@ -72,10 +70,7 @@ def _comparable(facts: hlo.Facts) -> object:
 
 def _generated(seed: int) -> Iterator[tuple[str, hlo.Module]]:
     """The modules that `hlocheck generate` writes."""
-    for numbers in batches(Budget(seed)):
-        for case in cases(seed, numbers):
-            if not has_tuple_select(case.module):
-                yield f"seed-{seed}-{case.number}", hlo.flatten(case.module)
+    return ((f"seed-{seed}-{number}", module) for number, module in for_xla(RandomModules(), seed))
 
 
 @click.command(help=__doc__)

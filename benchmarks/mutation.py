@@ -23,9 +23,9 @@ import click
 from mutation_operators import Mutant, mutants_of
 
 from hlocheck import hlo, optimized, reference
-from hlocheck._campaign.setup import Budget
-from hlocheck._modules.sources import batches, cases
-from hlocheck._properties.checker import Checker, subject_named
+from hlocheck._modules.sources import RandomModules
+from hlocheck._properties.checker import Checker
+from hlocheck._subjects.subject import Subject
 
 PACKAGES = {"reference": reference, "optimized": optimized}
 # The oracle cannot fault a mutant whose facts are the original's, so these cheap properties decide.
@@ -74,8 +74,8 @@ def cause_of_death(mutant: Mutant, modules: Sequence[hlo.Module]) -> str | None:
 
     def failures(analysis: hlo.Analysis, module: hlo.Module) -> list[Any]:
         # The optimized analysis is the quicker judge, also of its own mutants.
-        judge = subject_named("optimized", optimized.Analysis(), TIMEOUT)
-        return Checker(subject_named(name, analysis, TIMEOUT), judge, PROPERTIES).check(module).failures
+        judge = Subject("optimized", optimized.Analysis(), TIMEOUT)
+        return Checker(Subject(name, analysis, TIMEOUT), judge, PROPERTIES).check(module).failures
 
     for number, module in enumerate(modules):
         lowered = name == "optimized" and number % 4 == 3
@@ -123,9 +123,7 @@ def main(names: tuple[str, ...], size: int, seed: int, count: int) -> None:
     # Drawn by hash, so that an edit to one file leaves the rest of the sample as it was.
     every.sort(key=lambda mutant: hashlib.sha256(f"{seed} {mutant.name}".encode()).digest())
     sample = [mutant for mutant in every if mutant.name in names] if names else every[:size]
-    modules = [
-        case.module for numbers in batches(Budget(seed, examples=count)) for case in cases(seed, numbers)
-    ]
+    modules = [RandomModules().draw(seed, number).input for number in range(count)]
     equivalents = read_equivalents()
     causes: list[str] = []
     survivors = 0

@@ -4,11 +4,27 @@ import os
 import tempfile
 from pathlib import Path
 
+from hlocheck import hlo
+
 
 def save(path: Path, text: str) -> None:
-    """Whole or not at all, whenever the run is stopped."""
+    """Write a file whole or not at all, whenever the run is stopped."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
+        path.write_text(text, encoding="utf-8", errors="backslashreplace")
+        return
+    path = path.resolve()
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".saving-") as scratch:
-        draft = Path(scratch, "finding")
-        draft.write_text(text, encoding="utf-8")
+        draft = Path(scratch, "draft")
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
         os.replace(draft, path)
+
+
+def require_writable(folder: Path, purpose: str) -> None:
+    """Raise `HloError` now, and not when a long run is over, if no file can be made in `folder`."""
+    try:
+        tempfile.TemporaryFile(
+            dir=next(p for p in (folder, *folder.absolute().parents) if os.path.lexists(p))
+        ).close()
+    except OSError as error:
+        raise hlo.HloError(f"cannot {purpose}: {error.strerror}") from None

@@ -13,6 +13,7 @@ from hlocheck.optimized._reachability import Reachability, predecessors
 class Analysis:
     """The optimized analysis, as the harness sees it."""
 
+    offers = frozenset({"tuple-select", "shared-computations", "modes", "counts"})
     dataflow_type = Dataflow
     aliases_type = Aliases
     ordering_type = Ordering

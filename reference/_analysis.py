@@ -9,6 +9,7 @@ from hlocheck.reference._ordering import Ordering
 class Analysis:
     """To change one rule, subclass the class that has it, and name the subclass here."""
 
+    offers = frozenset({"tuple-select", "shared-computations", "modes", "counts"})
     dataflow_type: type[Dataflow] = Dataflow
     aliases_type: type[Aliases] = Aliases
     ordering_type: type[Ordering] = Ordering

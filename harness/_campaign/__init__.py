@@ -1,1 +1,1 @@
-"""Many modules, on many cores, to a few findings."""
+"""The campaign engine: from many inputs, on many cores, to a few findings. It knows a subject only as a `Tester`."""

@@ -7,119 +7,145 @@ import re
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, get_args
 
 from hlocheck import hlo
-from hlocheck._campaign.oddities import oddities_of
-from hlocheck._modules.timeline import Timeline, timeline_of
-from hlocheck._properties.outcome import Failure, key_of
-from hlocheck.generators._features import features_of
+from hlocheck._subjects.outcome import Kind, Listing
+from hlocheck._text import printable
 
 FORMAT = 1
-_TITLE = re.compile(r"//\s*hlocheck finding, format ([0-9]{1,9})")
+_MARK = r"(?://|#)"
 _UNSHRUNK = "not shrunk"
+_LINE_WIDTH = 116
+
+
+class LiveRange(NamedTuple):
+    """From the step that writes a value to the last that needs it. `role` is `victim`, `intruder` or empty."""
+
+    value: str
+    start: int
+    end: int
+    role: str = ""
+
+
+class Timeline(NamedTuple):
+    """A witness's run, for a chart. `roles` marks instructions by path, as `victim`, `intruder` or `reader`."""
+
+    steps: tuple[str, ...]
+    ranges: tuple[LiveRange, ...]
+    roles: tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
 class Finding:
-    """Plain data, so that it can go between processes and machines.
+    """A failure with its input, as plain data that can go between processes and machines.
 
-    `keys` are those of all the failures on the module, the reported one first. `shown` is the module that the
-    message speaks of, if that is another: the plan, or the flattened module.
+    Until its input is shrunk it is called a *sighting*.
     """
 
     property: str
-    kind: str
+    kind: Kind
     message: str
     text: str
-    instructions: int
-    keys: tuple[str, ...]
-    features: tuple[str, ...]
+    size: int
+    keys: tuple[str, ...]  # Of all the failures on the input, this one first.
     origin: str = ""
     is_shrunk: bool = False
-    shown: str = ""
-    timeline: Timeline | None = None
-    oddities: tuple[str, ...] = ()
     check: str = ""  # The property that was being checked, which for a crash is not `property`.
-    is_self_inflicted: bool | None = None  # Whether the witness's reader overwrites its own operand.
-
-    @staticmethod
-    def of(module: hlo.Module, failures: list[Failure], origin: str, *, is_shrunk: bool) -> Finding:
-        failure, text = failures[0], hlo.to_text(module)
-        spoken_of, witness = failure._module or module, failure._witness
-        shown = text if spoken_of is module else hlo.to_text(spoken_of)
-        return Finding(
-            failure.property,
-            failure.kind,
-            failure.message,
-            text,
-            module.instruction_count,
-            tuple(dict.fromkeys(map(key_of, failures))),
-            tuple(sorted(features_of(module))),
-            origin,
-            is_shrunk,
-            "" if shown == text else shown,
-            timeline_of(spoken_of, witness) if witness else None,
-            tuple(sorted(oddities_of(module))),
-            failure._check,
-            witness.reader is witness.intruder.instruction if witness and witness.intruder else None,
-        )
+    passes: tuple[str, ...] = ()  # The properties that hold on the input.
+    trigger: frozenset[str] = (
+        frozenset()
+    )  # What the input needs in order to fail; for a sighting, what it has.
+    listed_as: tuple[str, ...] = ()  # The listed bugs that it may be, the likeliest first.
+    guilty_pass: str = ""
+    listings: tuple[Listing, ...] = ()
+    shown: str = ""  # The module that the message speaks of, if that is not the input: a plan, say.
+    timeline: Timeline | None = None
 
 
 def headline(finding: Finding) -> str:
-    return f"{finding.kind.upper()} {finding.property}: {finding.message.splitlines()[0]}"
+    """The title. It ends in the name of the listed bug or else the trigger, which tell findings apart."""
+    what = f"listed bug {finding.listed_as[0]}" if finding.listed_as else ", ".join(sorted(finding.trigger))
+    tail = f" [{what}]" if what and finding.is_shrunk else ""
+    return f"{finding.kind.upper()} {finding.property}: {finding.message.splitlines()[0]}{tail}"
 
 
 def evidence(finding: Finding) -> list[str]:
     return finding.message.splitlines()[1:]
 
 
-def file_name(finding: Finding) -> str:
-    digest = hashlib.sha256(f"{finding.keys[0]}\n{finding.text}".encode()).hexdigest()
-    return f"{finding.property}-{digest[:8]}.hlo"
+def severity(finding: Finding) -> tuple[int, int]:
+    """Sorts wrong results first and mere disagreements last, and then by size."""
+    return get_args(Kind).index(finding.kind), finding.size
 
 
-def file_text(finding: Finding, replay: str) -> str:
-    wrap = textwrap.TextWrapper(
-        116, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-    ).wrap
+def file_stem(finding: Finding) -> str:
+    digest = hashlib.sha256(f"{finding.keys[0]}\n{finding.text}".encode(errors="replace")).hexdigest()
+    return f"{finding.property}-{digest[:8]}"
+
+
+def file_text(finding: Finding, replay: str, comment: str) -> str:
+    """The input, under a header of lines that start with `comment`."""
+    wrapper = textwrap.TextWrapper(
+        _LINE_WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    listings = [Listing("That speaks of this module, made from the one below", finding.shown)] * bool(
+        finding.shown
+    )
     header = [
         f"hlocheck finding, format {FORMAT}",
-        *(part for line in (headline(finding), *evidence(finding)) for part in wrap(line)),
-        *(["That speaks of this module, made from the one below:"] if finding.shown else []),
-        *(f"  {line}" for line in finding.shown.splitlines() if line),
+        *(part for line in (headline(finding), *evidence(finding)) for part in wrapper.wrap(line)),
+        *(
+            line
+            for title, text in (*listings, *finding.listings)
+            for line in (f"{title}:", *(f"  {line}" for line in text.splitlines() if line))
+        ),
+        *([f"Passes: {', '.join(finding.passes)}"] if finding.passes else []),
         f"Found: {finding.origin}{'' if finding.is_shrunk else f', {_UNSHRUNK}'}",
         f"Replay: {replay}",
     ]
-    # Messages quote what an analysis printed, and nothing in that may end the comment.
-    lines = ("".join(character if character.isprintable() else " " for character in line) for line in header)
-    return "".join(f"// {line}\n" for line in lines) + finding.text
+    return commented(header, comment) + finding.text
+
+
+def commented(lines: list[str], comment: str) -> str:
+    """Messages quote what a subject printed, and nothing in that may end the comment."""
+    return "".join(f"{comment} {line}\n" for line in printable("\n".join(lines)).split("\n"))
 
 
 @dataclass(frozen=True)
 class Saved:
-    """A file to check again. Only its module counts: what it fails is found out afresh."""
+    """The file of a finding. What its input fails is found out afresh; its header says what it failed once."""
 
     path: Path
     text: str
 
-    def module(self) -> hlo.Module:
-        title = _TITLE.match(self.text.lstrip())
+    def require_known_format(self) -> None:
+        title = re.match(rf"\s*{_MARK}\s*hlocheck finding, format ([0-9]{{1,9}})", self.text)
         if title and int(title[1]) > FORMAT:
             raise hlo.HloError(
                 f"{self.path}:1:1: error: a newer hlocheck wrote this finding; upgrade to read it"
             )
-        return hlo.parse(self.text, str(self.path))
+
+    def field(self, name: str) -> str:
+        """What follows `name:` in the header, or nothing."""
+        line = re.search(rf"(?m)^{_MARK} {name}: (.*?)\s*$", self.text)
+        return line[1] if line else ""
 
     @property
     def failed_property(self) -> str | None:
-        headline = re.search(r"(?m)^// [A-Z]+ ([a-z-]+): ", self.text)
-        return headline[1] if headline else None
+        kinds = "|".join(get_args(Kind)).upper()
+        title = re.search(rf"(?m)^{_MARK} (?:{kinds}) ([a-z-]+): ", self.text)
+        return title[1] if title else None
 
     @property
     def origin(self) -> str:
-        found = re.search(r"(?m)^// Found: (.*?)\s*$", self.text)
-        return found[1].removesuffix(f", {_UNSHRUNK}") if found else f"in {self.path.name}"
+        return self.field("Found").removesuffix(f", {_UNSHRUNK}") or f"in {self.path.name}"
 
     @property
     def is_shrunk(self) -> bool:
-        return not re.search(rf"(?m)^// Found: .*, {_UNSHRUNK}\s*$", self.text)
+        return not self.field("Found").endswith(f", {_UNSHRUNK}")
+
+
+def without_header(text: str) -> str:
+    """The input alone, from the text of a finding's file or of any other."""
+    return re.sub(rf"(?s)\A\s*{_MARK}\s*hlocheck finding, format.*?\n{_MARK} Replay: [^\n]*\n", "", text)

@@ -1,10 +1,14 @@
 """The command line. Each command is a module here, imported only when it runs."""
 
+import signal
 import sys
 from importlib import import_module
 from typing import Any
 
 import click
+
+from hlocheck._cli.streams import harden_streams
+from hlocheck._text import note
 
 _COMMANDS = {
     "fuzz": "Check an analysis on generated modules.",
@@ -37,20 +41,33 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(_COMMANDS.items()))
 
-    def invoke(self, ctx: click.Context) -> Any:
-        from hlocheck.hlo import HloError
+    def main(self, *args: Any, **options: Any) -> Any:
+        harden_streams()
+        return super().main(*args, **options)
 
-        sys.setrecursionlimit(_RECURSION_LIMIT)
+    def invoke(self, ctx: click.Context) -> Any:
+        """Exit code 1 means a finding, so nothing else may end with it, as an exception or Ctrl-C would."""
         try:
-            return super().invoke(ctx)
-        except HloError as error:
-            click.echo(error if ": error: " in str(error) else f"error: {error}", err=True)
-        except BrokenPipeError:
-            raise  # click ends quietly.
-        except OSError as error:
-            click.echo(f"error: {error}", err=True)
+            from hlocheck.hlo import HloError
         except KeyboardInterrupt:
-            ctx.exit(130)  # click's own code for this, 1, means a finding here.
+            ctx.exit(130)
+        sys.setrecursionlimit(_RECURSION_LIMIT)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled CI job ends like Ctrl-C.
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except (HloError, OSError) as error:
+            note(error if ": error: " in str(error) else f"error: {error}")
+        except KeyboardInterrupt:
+            ctx.exit(130)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except Exception as error:
+            from hlocheck._processes import describe_error
+
+            note(f"error: hlocheck itself failed; please report this: {describe_error(error)}")
         ctx.exit(2)
 
 

@@ -15,7 +15,7 @@ from hlocheck._cli.shared import (
     xla_source_option,
 )
 from hlocheck._processes import Crashed, TimedOut
-from hlocheck._registry import PATIENT_TIMEOUT, resolve
+from hlocheck._registry import Answerer, XlaOptions
 from hlocheck.hlo._facts import ORDERINGS
 
 
@@ -54,7 +54,7 @@ def command(
     non_ssa: bool,
     bitcast_defines_value: bool,
     flatten: bool,
-    xla_source: Path | None,
+    xla_sources: tuple[Path, ...],
     as_json: bool,
 ) -> None:
     """Print the values, buffers and interference of each FILE (HLO text, or that gzipped)."""
@@ -64,7 +64,7 @@ def command(
         ssa_form=not non_ssa,
         bitcast_defines_value=bitcast_defines_value,
     )
-    answerer = resolve(analysis, xla_source=xla_source, timeout=PATIENT_TIMEOUT)
+    answerer = Answerer(analysis, XlaOptions(xla_sources))
     all_answered = True
     gc.disable()  # A module is many objects that all stay alive: collecting meanwhile only costs time.
     for number, path in enumerate(files):
@@ -86,7 +86,7 @@ def command(
     raise SystemExit(0 if all_answered else 2)
 
 
-def _facts(answerer: hlo.Analysis, name: str, path: str, flat: bool, request: hlo.Request) -> hlo.Facts:
+def _facts(answerer: Answerer, name: str, path: str, flat: bool, request: hlo.Request) -> hlo.Facts:
     module = read_module(path) if flat else hlo.load(path)
     try:
         return answerer.facts(module, request).limited_to(request)

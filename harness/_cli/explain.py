@@ -18,7 +18,7 @@ from hlocheck._cli.shared import (
 from hlocheck._dumps import Sources
 from hlocheck._dumps.rules import answer_by_rules, answer_from_facts
 from hlocheck._processes import Crashed, TimedOut
-from hlocheck._registry import PATIENT_TIMEOUT, resolve
+from hlocheck._registry import Answerer, XlaOptions
 from hlocheck.hlo._facts import ORDERINGS
 from hlocheck.oracles._compiled import Hazard, judge_sharing
 
@@ -44,7 +44,7 @@ def command(
     b: str,
     analysis: str,
     ordering: hlo.OrderingName | None,
-    xla_source: Path | None,
+    xla_sources: tuple[Path, ...],
     as_json: bool,
 ) -> None:
     """Say whether the arrays A and B of FILE may share storage, by the analysis and by the oracle.
@@ -58,7 +58,7 @@ def command(
     positions = _position(module, a, file), _position(module, b, file)
     answer = answer_by_rules(module, ordering, *positions)
     if analysis != "optimized":
-        answerer = resolve(analysis, xla_source=xla_source, timeout=PATIENT_TIMEOUT)
+        answerer = Answerer(analysis, XlaOptions(xla_sources))
         try:
             facts = answerer.facts(module, hlo.Request(orderings=(ordering,)))
             answer = answer_from_facts(facts, ordering, *positions, answer)

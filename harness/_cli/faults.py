@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from hlocheck._campaign.setup import Budget
+from hlocheck._campaign.budget import Budget
 from hlocheck._cli.running import SECONDS, jobs_option
 from hlocheck._cli.shared import json_option, note, print_json, say
+from hlocheck._fault_benchmark.search import Result, headline, search
+from hlocheck._fault_benchmark.table import print_table
 from hlocheck._faults import FAULTS, Fault, fault_named
-from hlocheck._faults.benchmark import Result, headline, hunt
-from hlocheck._faults.table import print_table
 
 
 @click.command("faults")
@@ -72,7 +72,7 @@ def command(
 def _measure(fault: Fault, budgets: list[Budget], jobs: int, out: Path | None) -> Result:
     catches = []
     for budget in budgets:
-        if catch := hunt(fault, budget, jobs=jobs, out=out and out / fault.name):
+        if catch := search(fault, budget, jobs=jobs, out=out and out / fault.name):
             catches.append(catch)
             told = f"{catch.seconds:.1f} s, {catch.modules} modules, {catch.instructions} instructions"
         else:

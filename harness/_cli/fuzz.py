@@ -1,22 +1,22 @@
 """hlocheck fuzz"""
 
-import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from hlocheck import hlo
-from hlocheck._campaign.baseline import read_baseline
-from hlocheck._campaign.campaign import run_campaign
-from hlocheck._campaign.findings import Saved
-from hlocheck._campaign.ledger import Ledger
-from hlocheck._campaign.setup import PROFILES, Budget, Setup, fresh_seed, read_shard
+from hlocheck._campaign.budget import PROFILES, Budget, Profile, fresh_seed, read_shard
+from hlocheck._campaign.campaign import Campaign
+from hlocheck._campaign.files import read_saved
 from hlocheck._cli import running
-from hlocheck._cli.shared import json_option, note, read_module
+from hlocheck._cli.shared import note, read_module
+from hlocheck._files import require_writable
+from hlocheck._modules.sources import RandomModules
 from hlocheck._reports.progress import live_progress
-from hlocheck.hlo._text.files import read_text
+from hlocheck._setup import Setup
+from hlocheck._text import counted
 
-_DEFAULT_SECONDS = 60.0
+_DEFAULT = Profile(seconds=60)
 
 
 @click.command("fuzz")
@@ -69,9 +69,7 @@ _DEFAULT_SECONDS = 60.0
     metavar="S",
     help="The most seconds to spend shrinking a finding.",
 )
-@running.junit_option
-@running.html_option
-@json_option
+@running.report_options
 def command(
     setup: Setup,
     seconds: float | None,
@@ -85,52 +83,20 @@ def command(
     starts: tuple[str, ...],
     fail_fast: bool,
     shrink_time: float,
-    junit_xml: Path | None,
-    html: Path | None,
-    as_json: bool,
+    reports: running.Reports,
 ) -> None:
     """Check an analysis on generated modules, against another analysis and the oracle."""
-    profile_seed, profile_seconds, profile_examples = PROFILES.get(
-        profile or "", (None, _DEFAULT_SECONDS, None)
-    )
+    setup = replace(setup, source=RandomModules(tuple(map(read_module, starts))), baselines=baselines)
+    defaults = PROFILES.get(profile or "", _DEFAULT if setup.source.count is None else Profile())
     if seconds is None and examples is None:
-        seconds, examples = profile_seconds, profile_examples
-    seed = next(choice for choice in (seed, profile_seed, fresh_seed()) if choice is not None)
-    budget = Budget(seed, seconds, examples, read_shard(shard), shrink_time, fail_fast)
-    known = [saved for name in baselines for saved in read_baseline(name)]
-    modules = [read_module(path) for path in starts]
-    _require_writable(out)
-    setup.checker()  # Builds what needs building, before the clock starts.
+        seconds, examples = defaults.seconds, defaults.examples
+    seed = next(choice for choice in (seed, defaults.seed, fresh_seed()) if choice is not None)
+    run = setup.new_run(Budget(seed, seconds, examples, read_shard(shard), shrink_time, fail_fast), out)
+    tester = run.tester
+    known = setup.known_findings(tester.suffix)
+    require_writable(out, f"save findings in {out}")
 
-    against = "the oracle" if setup.against == "none" else f"{setup.against} and the oracle"
-    note(f"Checking {setup.analysis} against {against}, with seed {seed}, on {jobs} core{'s' * (jobs > 1)}.")
-    ledger = Ledger(budget, out, lambda path: setup.command("test", path), jobs)
-    with live_progress(ledger) as refresh:
-        run_campaign(
-            setup, ledger, jobs=jobs, known=known, saved=_readable(out), starts=modules, on_tick=refresh
-        )
-    raise SystemExit(
-        running.conclude(setup, ledger, is_campaign=True, as_json=as_json, junit_xml=junit_xml, html=html)
-    )
-
-
-def _require_writable(out: Path) -> None:
-    """Better now than when the first finding is lost."""
-    folder = next(path for path in (out, *out.absolute().parents) if path.exists())
-    try:
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise hlo.HloError(f"cannot save findings in {out}: {error.strerror}") from None
-
-
-def _readable(folder: Path) -> list[Saved]:
-    """A damaged file is left as it is, and does not stop the run."""
-    found = []
-    for path in sorted(folder.glob("*.hlo")):
-        try:
-            saved = Saved(path, read_text(path))
-            saved.module()
-            found.append(saved)
-        except hlo.HloError as error:
-            note(f"{error}\n  This saved finding is not replayed.")
-    return found
+    note(f"Checking {tester.name} against {tester.judges}, with seed {seed}, on {counted(jobs, 'core')}.")
+    with live_progress(run) as refresh:
+        Campaign(run, jobs, refresh).fuzz(known, list(read_saved(out, tester.suffix, note)))
+    raise SystemExit(running.report(run, reports))

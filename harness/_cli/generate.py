@@ -6,11 +6,11 @@ from pathlib import Path
 import click
 
 from hlocheck import hlo
-from hlocheck._campaign.setup import Budget, fresh_seed
+from hlocheck._campaign.budget import fresh_seed
 from hlocheck._cli.running import from_option
 from hlocheck._cli.shared import note, read_module
-from hlocheck._modules.sources import batches, cases
-from hlocheck._properties.trial import has_tuple_select
+from hlocheck._modules.sources import RandomModules, for_xla
+from hlocheck._progress import Progress
 
 
 @click.command("generate")
@@ -30,9 +30,10 @@ from hlocheck._properties.trial import has_tuple_select
 @from_option
 def command(examples: int, seed: int, out: Path, starts: tuple[str, ...]) -> None:
     """Write the modules that fuzz would try as DIR/*.hlo, flattened, and without those that XLA would refuse."""
-    modules = [read_module(path) for path in starts]
+    source = RandomModules(tuple(map(read_module, starts)))
     out.mkdir(parents=True, exist_ok=True)
-    every = (case for numbers in batches(Budget(seed)) for case in cases(seed, numbers, modules))
-    for case in islice((case for case in every if not has_tuple_select(case.module)), examples):
-        (out / f"{case.number:06}.hlo").write_text(hlo.to_text(hlo.flatten(case.module)), encoding="utf-8")
+    with Progress() as progress:
+        for done, (number, module) in enumerate(islice(for_xla(source, seed), examples)):
+            (out / f"{number:06}.hlo").write_text(hlo.to_text(module), encoding="utf-8")
+            progress.update(f"{done:,} of {examples:,} modules", done / examples)
     note(f"Wrote {examples:,} modules of seed {seed} to {out}.")

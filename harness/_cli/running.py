@@ -2,21 +2,20 @@
 
 import functools
 import math
-import signal
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
-from hlocheck import hlo
-from hlocheck._campaign.ledger import Ledger
-from hlocheck._campaign.setup import Setup
-from hlocheck._campaign.workers import cores
-from hlocheck._cli.shared import analysis_option, print_json, xla_source_option
-from hlocheck._files import save
+from hlocheck._campaign.run import Run
+from hlocheck._cli.shared import analysis_option, json_option, note, print_json, xla_source_option
+from hlocheck._files import require_writable, save
+from hlocheck._processes.pool import cores
 from hlocheck._properties.checker import PROPERTIES, chosen
+from hlocheck._registry import XlaOptions
 from hlocheck._reports import summary, terminal
+from hlocheck._setup import Setup, default_against
 
 _Command = Callable[..., None]
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -38,8 +37,6 @@ jobs_option = click.option(
     metavar="N",
     help="Worker processes.  [default: one a core]",
 )
-junit_option = click.option("--junit-xml", type=_FILE, metavar="FILE", help="Write a JUnit XML report.")
-html_option = click.option("--html", type=_FILE, metavar="FILE", help="Write a self-contained HTML report.")
 from_option = click.option(
     "--from", "starts", multiple=True, metavar="FILE", help="Also mutate this real module; repeatable."
 )
@@ -51,10 +48,14 @@ def setup_options(command: _Command) -> _Command:
     @analysis_option
     @click.option(
         "--against",
-        default=Setup.against,
-        show_default=True,
         metavar="A",
-        help="The analysis to compare with; `none` leaves the oracle as the only judge.",
+        help="The analysis to compare with; `none` leaves the oracle as the only judge.  "
+        "[default: reference, or none with --regressions-from]",
+    )
+    @click.option(
+        "--regressions-from",
+        metavar="A",
+        help="Report only what passes with this analysis. With --xla-source, `xla` is the unpatched XLA.",
     )
     @click.option(
         "--property",
@@ -76,49 +77,74 @@ def setup_options(command: _Command) -> _Command:
     @functools.wraps(command)
     def with_setup(
         analysis: str,
-        against: str,
+        against: str | None,
+        regressions_from: str | None,
         properties: tuple[str, ...],
         timeout: float,
-        xla_source: Path | None,
+        xla_sources: tuple[Path, ...],
         **others: Any,
     ) -> None:
-        if xla_source and "xla" not in (analysis, against):
+        if xla_sources and "xla" not in (analysis, against):
             raise click.UsageError("--xla-source needs --analysis xla or --against xla")
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled CI job ends like Ctrl-C.
-        command(setup=Setup(analysis, against, chosen(properties), timeout, xla_source), **others)
+        against = default_against(regressions_from) if against is None else against
+        setup = Setup(
+            analysis, against, chosen(properties), timeout, XlaOptions(xla_sources), regressions_from
+        )
+        command(setup=setup, **others)
 
     return with_setup
 
 
-def conclude(
-    setup: Setup,
-    ledger: Ledger,
-    *,
-    is_campaign: bool,
-    as_json: bool,
-    junit_xml: Path | None,
-    html: Path | None,
-) -> int:
-    """Report a run in every form that was asked for, and give its exit code."""
-    if as_json:
-        print_json(summary.as_json(ledger, is_campaign=is_campaign))
+class Reports(NamedTuple):
+    """The forms in which a run is to be reported."""
+
+    as_json: bool
+    junit_xml: Path | None
+    html: Path | None
+
+
+def report_options(command: _Command) -> _Command:
+    """Gives the command one argument, `reports`, whose files can be written."""
+
+    @click.option("--junit-xml", type=_FILE, metavar="FILE", help="Write a JUnit XML report.")
+    @click.option("--html", type=_FILE, metavar="FILE", help="Write a self-contained HTML report.")
+    @json_option
+    @functools.wraps(command)
+    def with_reports(junit_xml: Path | None, html: Path | None, as_json: bool, **others: Any) -> None:
+        for path in filter(None, (junit_xml, html)):
+            if path.is_file() or not path.exists():
+                require_writable(path.resolve().parent, f"write {path}")
+        command(reports=Reports(as_json, junit_xml, html), **others)
+
+    return with_reports
+
+
+def report(run: Run, reports: Reports) -> int:
+    """Report a run in every form that was asked for, and give its exit code. One that fails stops no other."""
+    code = run.exit_code
+    for path, render in ((reports.junit_xml, _junit), (reports.html, _html)):
+        try:
+            if path:
+                save(path, render(run))
+        except OSError as error:
+            note(f"error: cannot write {path}: {error.strerror}")
+            code = 1 if code == 1 else 2
+    if reports.as_json:
+        print_json(summary.as_json(run))
     else:
-        terminal.print_run(ledger, is_campaign=is_campaign)
-    if junit_xml:
-        from hlocheck._reports.junit import junit_report
+        terminal.print_run(run)
+    if run.problem:
+        note(f"{'warning' if code == 1 and not run.own_errors else 'error'}: {run.problem}")
+    return code
 
-        save(junit_xml, junit_report(setup, ledger))
-    if html:
-        from hlocheck._reports.page import html_report
 
-        save(html, html_report(setup, ledger, is_campaign=is_campaign))
-    if ledger.entries:
-        return 1
-    if ledger.tally.modules and not ledger.tally.checked:
-        reasons = ledger.tally.why_skipped + ledger.tally.why_undecided
-        raise hlo.HloError(f"no module could be checked: {reasons.most_common(1)[0][0]}")
-    if setup.against != "none" and ledger.tally.unanswered and not ledger.tally.checked["agreement"]:
-        raise hlo.HloError(
-            f"{setup.against} answered for no module: {ledger.tally.why_undecided.most_common(1)[0][0]}"
-        )
-    return 130 if ledger.is_interrupted else 0
+def _junit(run: Run) -> str:
+    from hlocheck._reports.junit import junit_report
+
+    return junit_report(run)
+
+
+def _html(run: Run) -> str:
+    from hlocheck._reports.page import html_report
+
+    return html_report(run)

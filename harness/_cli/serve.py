@@ -8,16 +8,15 @@ import click
 from hlocheck import hlo
 from hlocheck._cli.shared import analysis_option, print_json, read_module, xla_source_option
 from hlocheck._processes import Crashed, TimedOut
-from hlocheck._registry import PATIENT_TIMEOUT, resolve
-from hlocheck._subjects.python import crash_from
+from hlocheck._registry import Answerer, XlaOptions
 
 
 @click.command("serve")
 @analysis_option
 @xla_source_option
-def command(analysis: str, xla_source: Path | None) -> None:
+def command(analysis: str, xla_sources: tuple[Path, ...]) -> None:
     """Read a module's path from each line of stdin, and print a line of its facts."""
-    answerer = resolve(analysis, xla_source=xla_source, timeout=PATIENT_TIMEOUT)
+    answerer = Answerer(analysis, XlaOptions(xla_sources))
     for line in sys.stdin:
         if not line.strip():
             continue
@@ -27,5 +26,5 @@ def command(analysis: str, xla_source: Path | None) -> None:
             print_json({"error": str(error), "unsupported": str(error)})
         except hlo.HloError as error:
             print_json({"error": str(error)})
-        except Exception as error:
-            print_json({"crash": str(error if isinstance(error, Crashed | TimedOut) else crash_from(error))})
+        except (Crashed, TimedOut) as error:
+            print_json({"crash": str(error)})

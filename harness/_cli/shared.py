@@ -1,12 +1,14 @@
 """What several commands need."""
 
 import json
-import os
 from pathlib import Path
 
 import click
 
 from hlocheck import hlo
+from hlocheck._modules.reading import read_module as read_module
+from hlocheck._text import note as note
+from hlocheck._text import printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on stdout.")
 analysis_option = click.option(
@@ -18,18 +20,16 @@ analysis_option = click.option(
 )
 xla_source_option = click.option(
     "--xla-source",
+    "xla_sources",
+    multiple=True,
     type=click.Path(exists=True, dir_okay=False, path_type=Path, resolve_path=True),
     metavar="FILE.cc",
-    help="An edited source file of XLA's, to compile into `xla` in place of the wheel's code.",
+    help="An edited source file of XLA's, to compile into `xla` in place of the wheel's code; repeatable.",
 )
 
 
 def say(text: object = "") -> None:
-    click.echo(str(text))
-
-
-def note(text: object) -> None:
-    click.echo(str(text), err=True)
+    click.echo(printable(str(text)))
 
 
 def print_json(data: object) -> None:
@@ -41,20 +41,3 @@ def report_bad_file(error: hlo.HloError, as_json: bool) -> None:
     note(error)
     if as_json:
         print_json({"error": str(error)})
-
-
-def read_module(path: str | os.PathLike[str], *, keeps_shared: bool = False) -> hlo.Module:
-    """Load and flatten, telling the user. With `keeps_shared` the caller flattens, having seen the module as it is."""
-    module = hlo.load(path)
-    try:
-        module.alias_config.verify(module)
-    except hlo.InvalidModule as error:
-        note(f"{path}: warning: {error}")
-    try:
-        flat = hlo.flatten(module)
-    except hlo.InvalidModule as error:
-        raise hlo.HloError(f"{path}: error: {error}") from None
-    if flat is not module:
-        added = len(flat.computations) - len(module.computations)
-        note(f"{path}: note: flattened the call graph, by cloning shared computations ({added} added)")
-    return module if keeps_shared else flat

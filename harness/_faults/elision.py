@@ -113,6 +113,8 @@ class JudgesBranchAlone(_KnowsDefiners):
 class RootPrecedesLaterInPlans:
     """The root guard hides this fault of the sequential order, so copy removal in a schedule goes without it."""
 
+    offers = optimized.Analysis.offers
+
     def __init__(self) -> None:
         self._answering = with_rules(RootPrecedesLaterInstructions)
         self._judge = with_rules(RootPrecedesLaterAndIsOnlyAUse)

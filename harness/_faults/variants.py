@@ -24,6 +24,8 @@ def _replacing(owner: type, subclasses: tuple[type, ...]) -> Any:
 class WithoutUpdates:
     """For a fault in a step that an update does not take, so that the two would differ for no reason of XLA's."""
 
+    offers = optimized.Analysis.offers
+
     def __init__(self, *subclasses: type) -> None:
         self._analysis = with_rules(*subclasses)
 

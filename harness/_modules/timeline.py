@@ -1,29 +1,9 @@
 """The live ranges of a module's arrays along a witness's order, for a chart."""
 
-from dataclasses import dataclass, replace
-
 from hlocheck import hlo, optimized, oracles
+from hlocheck._campaign.findings import LiveRange, Timeline
 
 _MOST_STEPS = 200
-
-
-@dataclass(frozen=True)
-class LiveRange:
-    """From the step that writes a value to the last that needs it. `role` is `victim`, `intruder` or empty."""
-
-    value: str
-    start: int
-    end: int
-    role: str = ""
-
-
-@dataclass(frozen=True)
-class Timeline:
-    """`roles` marks instructions by path, as `victim`, `intruder` or `reader`. The last step is the end."""
-
-    steps: tuple[str, ...]
-    ranges: tuple[LiveRange, ...]
-    roles: tuple[tuple[str, str], ...]
 
 
 def timeline_of(module: hlo.Module, witness: oracles.Witness) -> Timeline:
@@ -35,7 +15,7 @@ def timeline_of(module: hlo.Module, witness: oracles.Witness) -> Timeline:
     def extend(values: list[hlo.Value], step: int) -> None:
         """Of the values that may be there, the one written last is."""
         if written := [latest[value] for value in values if value in latest]:
-            ranges[max(written)] = replace(ranges[max(written)], end=step)
+            ranges[max(written)] = ranges[max(written)]._replace(end=step)
 
     def write(instruction: hlo.Instruction, step: int) -> None:
         for index in instruction.shape.array_indices:
@@ -69,4 +49,4 @@ def _mark(ranges: list[LiveRange], witness: oracles.Witness, failing_step: int) 
         if writes := [number for number in range(before) if ranges[number].value == str(position)]:
             before = writes[-1]
             end = max(ranges[before].end, failing_step) if role == "victim" else ranges[before].end
-            ranges[before] = replace(ranges[before], role=role, end=end)
+            ranges[before] = ranges[before]._replace(role=role, end=end)

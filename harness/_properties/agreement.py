@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from hlocheck import hlo
 from hlocheck._properties.differences import Difference, first_difference
-from hlocheck._properties.outcome import Failure
 from hlocheck._properties.queries import differences_in_queries
 from hlocheck._properties.trial import WITHOUT_PHIS, Answers, Trial
+from hlocheck._subjects.outcome import Failure
 
 _DEFINING_BITCASTS = hlo.Request(orderings=(), bitcast_defines_value=True)
 
@@ -41,7 +41,7 @@ def _differences(trial: Trial, ours: Answers, theirs: Answers) -> Iterator[Diffe
             continue
         if difference:
             yield difference._replace(question=f"{difference.question[:-1]}, {mode}?")
-    if ours.subject.goes_beyond_xla and (trial.is_thorough or trial.module.instruction_count % 2):
+    if ours.subject.offers("counts") and (trial.is_thorough or trial.module.instruction_count % 2):
         yield from _of_counts(ours, other)
     yield from differences_in_queries(trial, ours, theirs)
 

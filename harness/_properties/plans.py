@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from hlocheck import hlo, oracles, planning
-from hlocheck._properties.outcome import Failure
 from hlocheck._properties.soundness import judge
-from hlocheck._properties.subject import Broke
 from hlocheck._properties.trial import Answers, Trial
+from hlocheck._subjects.outcome import Failure
+from hlocheck._subjects.subject import NoAnswer
 
 
 def planned(trial: Trial) -> Failure | None:
@@ -18,8 +18,8 @@ def planned(trial: Trial) -> Failure | None:
         ordering = "sequential" if copied.is_scheduled else "dependency"
     try:
         facts = Answers(trial.subject, copied).to(hlo.Request(orderings=(ordering,)))
-    except Broke as broke:
-        raise Broke(broke.subject, replace(broke.failure, _module=copied)) from None
+    except NoAnswer as lack:
+        raise NoAnswer(lack.subject, replace(lack.failure, module=copied)) from None
     verdict = oracles.Oracle(copied).planned(facts, planning.assign(copied, facts, ordering), ordering)
     claim = f"leads to a wrong plan of copies and storage ({ordering} ordering)"
     return judge(trial, "planned", verdict, claim, derived=copied)
@@ -44,7 +44,7 @@ def copies(trial: Trial) -> Failure | None:
     message = (
         f"{we} leaves more copies than {they}\n{we}: {len(left)} ({', '.join(left)})   {they}: {len(enough)}"
     )
-    return Failure("copies", "mismatch", message, _module=copied)
+    return Failure("copies", "mismatch", message, module=copied)
 
 
 def _is_outside_contract(trial: Trial, name: str) -> bool:

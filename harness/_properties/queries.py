@@ -31,7 +31,6 @@ def differences_in_queries(trial: Trial, ours: Answers, theirs: Answers) -> Iter
         for hook in hooks if trial.is_thorough else [hooks[size % 4 == number]]:
             mine, other = (
                 side.subject.call(
-                    trial.module,
                     partial(_answers, side.subject.analysis, trial.module, ordering, hook, count),
                 )
                 for side in (ours, theirs)

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from hlocheck import hlo, oracles
-from hlocheck._properties.outcome import Failure
 from hlocheck._properties.trial import WITHOUT_PHIS, Trial
+from hlocheck._subjects.outcome import Failure
 
 
 def judge(
@@ -20,7 +20,7 @@ def judge(
     elif verdict.status == "unsafe":
         assert verdict.witness is not None
         message = f"{trial.subject.name} {claim}\nWitness: {verdict.witness.text}"
-        return Failure(name, "unsound", message, _witness=verdict.witness, _module=derived)
+        return Failure(name, "unsound", message, witness=verdict.witness, module=derived)
     return None
 
 
@@ -61,11 +61,12 @@ def sharing(trial: Trial) -> Failure | None:
     return None
 
 
-def precision(trial: Trial) -> tuple[int, int]:
-    """The pairs of buffers that the analysis calls interfering, and those of them that the oracle proves safe."""
+def measure_precision(trial: Trial) -> None:
+    """Count the pairs of buffers that the analysis calls interfering, and those that the oracle proves safe."""
     facts = _with_pairs(trial)
     counts = [trial.oracle.precision(facts, ordering) for ordering in facts.interference]
-    return sum(called for called, _ in counts), sum(safe for _, safe in counts)
+    trial.outcome._counts["called_interfering"] = sum(called for called, _ in counts)
+    trial.outcome._counts["proved_safe"] = sum(safe for _, safe in counts)
 
 
 def _with_buffers(trial: Trial) -> hlo.Facts:

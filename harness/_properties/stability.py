@@ -5,10 +5,10 @@ from random import Random
 
 from hlocheck import generators, hlo
 from hlocheck._properties.differences import first_difference, in_order_of
-from hlocheck._properties.outcome import Failure
-from hlocheck._properties.subject import with_every_value_compared
 from hlocheck._properties.trial import Trial
+from hlocheck._subjects.outcome import Failure
 from hlocheck._subjects.python import as_facts
+from hlocheck._subjects.subject import with_every_value_compared
 from hlocheck.hlo._facts import set_bits
 
 _EDITS_BETWEEN_QUERIES = (2, 3)
@@ -32,18 +32,16 @@ def incremental(trial: Trial) -> Failure | None:
 
 def _follow_edits(trial: Trial, analysis: hlo.FollowsEdits, rng: Random) -> Failure | None:
     subject, module, request = trial.subject, trial.module.clone(), trial.answers.request
-    follower = subject.call(module, lambda: analysis.follow(module))
-    subject.call(module, lambda: follower.facts(request))  # Whatever it keeps can now go stale.
+    follower = subject.call(lambda: analysis.follow(module))
+    subject.call(lambda: follower.facts(request))  # Whatever it keeps can now go stale.
     edits: list[hlo.Change] = []
     for count in _EDITS_BETWEEN_QUERIES:
         for _ in range(count):
             if change := generators.random_edit(module, rng):
                 edits.append(change)
                 trial.outcome._premises.add("incremental")
-                subject.call(module, lambda: follower.update(edits[-1]))
-        updated = subject.call(
-            module, lambda: with_every_value_compared(as_facts(follower.facts(request)), module)
-        )
+                subject.call(lambda: follower.update(edits[-1]))
+        updated = subject.call(lambda: with_every_value_compared(as_facts(follower.facts(request)), module))
         if difference := first_difference(updated, subject.facts(module, request)):
             steps = "; ".join(edit.description for edit in edits)
             message = f"{subject.name} updates its facts wrongly\nEdits: {steps}.\n"

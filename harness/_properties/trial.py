@@ -4,10 +4,10 @@ from functools import cached_property
 
 from hlocheck import hlo, planning
 from hlocheck._processes import Crashed
-from hlocheck._properties.outcome import Outcome
-from hlocheck._properties.subject import Broke, Subject, with_every_value_compared
 from hlocheck._properties.well_formed import require_well_formed
+from hlocheck._subjects.outcome import Outcome
 from hlocheck._subjects.python import as_facts
+from hlocheck._subjects.subject import NoAnswer, Subject, with_every_value_compared
 from hlocheck.oracles import Oracle
 
 EVERYTHING = hlo.Request()
@@ -27,14 +27,14 @@ class Answers:
 
     def __init__(self, subject: Subject, module: hlo.Module) -> None:
         self.subject, self.module = subject, module
-        self._given: dict[hlo.Request, hlo.Facts | Broke | hlo.Unsupported] = {}
+        self._given: dict[hlo.Request, hlo.Facts | NoAnswer | hlo.Unsupported] = {}
         self._copied: dict[hlo.OrderingName, hlo.Module] = {}
 
     def to(self, request: hlo.Request) -> hlo.Facts:
         if request not in self._given:
             try:
-                self._given[request] = self.subject.call(self.module, lambda: self._ask(request))
-            except (Broke, hlo.Unsupported) as error:
+                self._given[request] = self.subject.call(lambda: self._ask(request))
+            except (NoAnswer, hlo.Unsupported) as error:
                 self._given[request] = error
         answer = self._given[request]
         if isinstance(answer, Exception):
@@ -47,9 +47,9 @@ class Answers:
         return with_every_value_compared(facts, self.module)
 
     def in_mode(self, request: hlo.Request) -> hlo.Facts:
-        """Dataflow in a mode other than the default. Someone else's analysis may ignore the mode."""
+        """Dataflow in a mode other than the default. An analysis that does not offer modes may ignore it."""
         facts = self.to(request)
-        if not self.subject.goes_beyond_xla and facts.values == self.facts.values:
+        if not self.subject.offers("modes") and facts.values == self.facts.values:
             raise hlo.Unsupported("it has only the default mode")
         return facts
 
@@ -68,7 +68,7 @@ class Answers:
             except hlo.Unsupported as error:
                 reasons.append(str(error))
                 continue
-            except Broke:
+            except NoAnswer:
                 pass
             return request
         raise hlo.Unsupported("; ".join(dict.fromkeys(filter(None, reasons))))
@@ -78,7 +78,9 @@ class Answers:
         """The most that it answers. One that dies on interference may still have values and buffers to check."""
         fullest = self._given[self.fullest_request]
         died = (
-            isinstance(fullest, Broke) and fullest.failure.kind == "crash" and self.fullest_request.orderings
+            isinstance(fullest, NoAnswer)
+            and fullest.failure.kind == "crash"
+            and self.fullest_request.orderings
         )
         return WITHOUT_ORDER if died else self.fullest_request
 
@@ -114,11 +116,11 @@ def insert_copies(subject: Subject, module: hlo.Module, ordering: hlo.OrderingNa
             )
         return hlo.flatten(copied)
 
-    return subject.call(module, own)
+    return subject.call(own)
 
 
 class Trial:
-    """`is_thorough` spends more on one module than a campaign would."""
+    """One module before a subject and its judges. With `is_thorough` it gets more time than a campaign gives."""
 
     def __init__(
         self,
@@ -140,8 +142,7 @@ class Trial:
 
     @cached_property
     def planning_excuse(self) -> str | None:
-        sides = filter(None, (self.answers, self.second_opinion))
-        return self.oracle.planning_excuse(used_roots=not all(side.subject.goes_beyond_xla for side in sides))
+        return self.oracle.planning_excuse(used_roots=False)
 
     @cached_property
     def is_flat(self) -> bool:

@@ -10,6 +10,7 @@ import pytest
 
 _SETTINGS = pytest.StashKey[dict[str, Any]]()
 _FEWEST_SHARDS = 2
+_SUFFIXES = (".hlo", ".py")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -62,7 +63,11 @@ def settings_of(config: pytest.Config) -> dict[str, Any]:
                 else random.SystemRandom().randrange(10**9)
             )
         out = config.invocation_params.dir / config.getoption("hlocheck_out")
-        saved = {path.name: path.read_bytes() for path in sorted(out.glob("*.hlo")) if path.is_file()}
+        saved = {
+            path.name: path.read_bytes()
+            for path in sorted(out.glob("*"))
+            if path.suffix in _SUFFIXES and path.is_file()
+        }
         config.stash[_SETTINGS] = {"seed": seed, "saved": saved, "known": _baseline(config)}
     return config.stash[_SETTINGS]
 
@@ -70,11 +75,18 @@ def settings_of(config: pytest.Config) -> dict[str, Any]:
 def _baseline(config: pytest.Config) -> dict[str, str]:
     if not (names := config.getoption("hlocheck_baseline")):
         return {}
-    from hlocheck._campaign.baseline import read_baseline
+    from hlocheck._campaign.files import read_baseline
+    from hlocheck._registry import SHIPPED_BASELINES
     from hlocheck.hlo import HloError
 
     try:
-        return {str(saved.path): saved.text for name in names for saved in read_baseline(name)}
+        files = [
+            f
+            for name in names
+            for suffix in _SUFFIXES
+            for f in read_baseline(name, suffix, SHIPPED_BASELINES)
+        ]
+        return {str(saved.path): saved.text for saved in files}
     except HloError as error:
         raise pytest.UsageError(str(error)) from None
 
@@ -103,6 +115,7 @@ class _Controller:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._files: set[Path] = set()
+        self._unsaved: dict[Path, str] = {}
         self._known_failing: set[str] = set()
         self._known_passing: set[str] = set()
         self._has_run = False
@@ -116,13 +129,20 @@ class _Controller:
         self._known_failing.update(news.get("known", ()))
         self._known_passing.update(news.get("fixed", ()))
         if "name" in news:
-            path = Path(self._config.getoption("hlocheck_out")) / Path(news["name"]).name
+            name = Path(news["name"])
+            path = Path(
+                self._config.getoption("hlocheck_out"), "errors" * (name.parent.name == "errors"), name.name
+            )
             if news["text"] is None:
-                (self._config.invocation_params.dir / path).unlink(missing_ok=True)
+                if self._unsaved.pop(path, None) is None:
+                    (self._config.invocation_params.dir / path).unlink(missing_ok=True)
                 self._files.discard(path)
             else:
-                save(self._config.invocation_params.dir / path, news["text"])
-                self._files.add(path)
+                try:
+                    save(self._config.invocation_params.dir / path, news["text"])
+                    self._files.add(path)
+                except OSError as error:
+                    self._unsaved[path] = f"Could not save {path} ({error.strerror}). It is:\n{news['text']}"
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._has_run:
@@ -133,5 +153,7 @@ class _Controller:
             )
             for path in sorted(self._files):
                 terminalreporter.line(f"Saved {path}")
+            for words in self._unsaved.values():
+                terminalreporter.line(words)
             for name in sorted(self._known_passing - self._known_failing):
                 terminalreporter.line(f"Fixed, for the properties that ran: {name}")

@@ -2,74 +2,67 @@
 
 import warnings
 from collections.abc import Callable, Collection, Iterator
-from functools import cache
-from itertools import takewhile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from hlocheck import hlo
+from hlocheck._campaign.budget import PROFILES, Budget, read_shard
+from hlocheck._campaign.campaign import Campaign
 from hlocheck._campaign.findings import Saved, headline
-from hlocheck._campaign.hunter import Hunter
-from hlocheck._campaign.ledger import Ledger
-from hlocheck._campaign.setup import PROFILES, Budget, Setup, read_shard
-from hlocheck._campaign.shrinking import Shrinker
-from hlocheck._modules.sources import batches
-from hlocheck._properties.checker import Checker, chosen, subject_for
-from hlocheck._properties.subject import Subject
+from hlocheck._campaign.run import Run
+from hlocheck._properties.checker import chosen
 from hlocheck._pytest.plugin import settings_of
-from hlocheck._registry import DEFAULT_TIMEOUT
-from hlocheck._reports.summary import sentence
+from hlocheck._registry import AnalysisChoice
+from hlocheck._reports.summary import sentence, why_not_checked
 from hlocheck._reports.terminal import finding_lines
-
-_MOST_UNDECIDED = 0.01
+from hlocheck._setup import Setup
 
 
 def suite(
-    analysis: object, *, against: object = "reference", properties: Collection[str] | None = None
+    analysis: AnalysisChoice,
+    *,
+    against: AnalysisChoice | None = "reference",
+    properties: Collection[str] | None = None,
+    timeout: float = Setup.timeout,
 ) -> Callable[..., None]:
-    """A test function: bind it to a name that starts with `test`. The arguments are those of `check`."""
-    names = chosen(properties)
-    setup = Setup(_name_of(analysis), _name_of(against))
+    """Make a test function that fuzzes an analysis. Bind it to a name that starts with `test`.
 
-    @cache
-    def subjects(patience: float) -> tuple[Subject, Subject | None]:
-        timeout = DEFAULT_TIMEOUT * patience
-        return subject_for(analysis, timeout), None if setup.against == "none" else subject_for(
-            against, timeout
-        )
+    `timeout` is the seconds that the analysis may take on a small module. The other arguments are those of `check`.
+    """
+    return suite_of(Setup(analysis, "none" if against is None else against, chosen(properties), timeout))
 
-    @pytest.mark.parametrize("hlocheck_property", names)
+
+def suite_of(setup: Setup) -> Callable[..., None]:
+    @pytest.mark.parametrize("hlocheck_property", setup.properties)
     def test(request: pytest.FixtureRequest, hlocheck_property: str, hlocheck_shard: tuple[int, int]) -> None:
-        def make_checker(patience: float) -> Checker:
-            return Checker(*subjects(patience), (hlocheck_property,))
-
-        budget = _budget(request.config, hlocheck_shard, len(names))
-        out = Path(request.config.getoption("hlocheck_out"))
-        ledger = Ledger(budget, out, lambda path: setup.command("test", path))
-        ledger.store = lambda path, text: _tell_controller(request.node, name=path.name, text=text)
-        hunter = Hunter(Shrinker(make_checker(1), make_checker), budget, ledger)
-
-        settings = settings_of(request.config)
-        for path, text in settings["known"].items():
-            hunter.replay(Saved(Path(path), text), is_known=True)
-        known = [str(entry.path) for entry in ledger.known]
-        _tell_controller(request.node, known=known, fixed=list(map(str, ledger.fixed)))
-        for saved in _readable(settings["saved"], out) if hlocheck_shard[0] == 0 else ():
-            hunter.replay(saved, is_known=False)
-        for numbers in takewhile(lambda _: not ledger.is_over(), batches(budget)):
-            hunter.hunt(numbers)
-        _conclude(ledger, hlocheck_property)
+        config, settings = request.config, settings_of(request.config)
+        out = Path(config.getoption("hlocheck_out"))
+        narrowed = replace(
+            setup, properties=(hlocheck_property,), baselines=tuple(config.getoption("hlocheck_baseline"))
+        )
+        run = narrowed.new_run(_budget(config, hlocheck_shard, len(setup.properties)), out)
+        run.store.write = lambda path, text: _tell_controller(
+            request.node, name=str(path.relative_to(out)), text=text
+        )
+        suffix = run.tester.suffix
+        known = [Saved(Path(path), text) for path, text in settings["known"].items() if path.endswith(suffix)]
+        saved = [file for file in _readable(settings["saved"], out) if file.path.suffix == suffix]
+        campaign = Campaign(run)
+        campaign.on_bad_file = warnings.warn
+        try:
+            campaign.fuzz(known, saved if hlocheck_shard[0] == 0 else ())
+        except hlo.HloError as error:
+            run.problem = str(error)
+        if run.is_interrupted:
+            raise KeyboardInterrupt
+        still_known = [str(entry.path) for entry in run.store.known]
+        _tell_controller(request.node, known=still_known, fixed=list(map(str, run.fixed)))
+        _conclude(run, hlocheck_property)
 
     return test
-
-
-def _name_of(analysis: object) -> str:
-    if analysis is None or isinstance(analysis, str):
-        return analysis or "none"
-    kind = analysis if isinstance(analysis, type) else type(analysis)
-    return f"{kind.__module__}:{kind.__qualname__}"
 
 
 def _budget(config: pytest.Config, shard: tuple[int, int], properties: int) -> Budget:
@@ -87,12 +80,9 @@ def _budget(config: pytest.Config, shard: tuple[int, int], properties: int) -> B
 def _readable(files: dict[str, bytes], out: Path) -> Iterator[Saved]:
     for name, content in files.items():
         try:
-            saved = Saved(out / name, content.decode("utf-8-sig"))
-            saved.module()
-        except (hlo.HloError, UnicodeDecodeError) as error:
+            yield Saved(out / name, content.decode("utf-8-sig"))
+        except UnicodeDecodeError as error:
             warnings.warn(f"{out / name} is not replayed: {error}", stacklevel=1)
-        else:
-            yield saved
 
 
 def _tell_controller(item: pytest.Item, **news: Any) -> None:
@@ -101,18 +91,16 @@ def _tell_controller(item: pytest.Item, **news: Any) -> None:
     item.ihook.pytest_runtest_logreport(report=report)
 
 
-def _conclude(ledger: Ledger, name: str) -> None:
-    tally = ledger.tally
-    reports = [
-        "\n".join([headline(entry.finding), *finding_lines(entry.finding, ledger.replay_command(entry.path))])
-        for entry in ledger.entries
-    ]
-    if reports:
+def _conclude(run: Run, name: str) -> None:
+    tally = run.tally
+    if reports := [
+        "\n".join([headline(entry.finding), *finding_lines(run, entry)]) for entry in run.store.entries
+    ]:
         pytest.fail("\n\n".join(reports), pytrace=False)
+    is_not_offered = tally.inputs and tally.skipped == tally.inputs and not run.own_errors
+    if run.problem and not is_not_offered:
+        pytest.fail(f"{run.problem}\n{sentence(run)}", pytrace=False)
     if tally.undecided:
-        doubt = f"{sentence(ledger)} {tally.why_undecided.most_common(1)[0][0]}"
-        if tally.share(tally.undecided) > _MOST_UNDECIDED:
-            pytest.fail(f"Undecided is not a pass. {doubt}", pytrace=False)
-        warnings.warn(doubt, stacklevel=1)
+        warnings.warn(f"{sentence(run)} {tally.why_undecided.most_common(1)[0][0]}", stacklevel=1)
     if not tally.checked[name]:
-        pytest.skip(f"{name} was not checked: {next(iter(tally.why_skipped), 'this shard has no module')}")
+        pytest.skip(f"{name} was not checked: {why_not_checked(run)[name]}")

@@ -7,32 +7,32 @@ import jinja2
 
 from hlocheck import hlo
 from hlocheck._campaign import findings
-from hlocheck._campaign.ledger import Ledger
-from hlocheck._campaign.setup import Setup
+from hlocheck._campaign.run import Run
 from hlocheck._reports import summary
-from hlocheck.generators._features import FEATURES
+from hlocheck._text import counted, printable
 
 _MOST_LINES = 400
 _MOST_RANGES = 60
 
 
-def html_report(setup: Setup, ledger: Ledger, *, is_campaign: bool) -> str:
+def html_report(run: Run) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    return environment.from_string(template).render(
-        setup=setup,
-        ledger=ledger,
-        is_campaign=is_campaign,
-        features=FEATURES,
+    page = environment.from_string(template).render(
+        run=run,
+        counted=counted,
         findings=findings,
         summary=summary,
         marked_lines=_marked_lines,
         most_ranges=_MOST_RANGES,
     )
+    return printable(page)
 
 
-def _marked_lines(finding: findings.Finding) -> list[tuple[str, list[str]]]:
+def _marked_lines(run: Run, finding: findings.Finding) -> list[tuple[str, list[str]]]:
     """Each line of the module, with the parts that its instruction plays in the failure."""
+    if not finding.shown and run.tester.suffix != ".hlo":
+        return [(line, []) for line in finding.text.splitlines()]
     lines = list(_with_roles(finding))
     if len(lines) <= _MOST_LINES:
         return lines

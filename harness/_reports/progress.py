@@ -1,66 +1,40 @@
-"""Live progress on stderr: a bar on a terminal, and a line now and then in a log."""
+"""The progress of a run, and each finding as it is made."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.text import Text
-
 from hlocheck._campaign.findings import headline
-from hlocheck._campaign.ledger import Entry, Ledger
-from hlocheck._reports.summary import counted
-
-_SECONDS_BETWEEN_FRAMES = 0.2
-_SECONDS_BETWEEN_LINES = 15.0
+from hlocheck._campaign.run import Run
+from hlocheck._campaign.store import Entry
+from hlocheck._progress import Progress
+from hlocheck._text import counted, note
 
 
 @contextmanager
-def live_progress(ledger: Ledger) -> Iterator[Callable[[], None]]:
-    """Gives a function to call often. There is no thread, because workers are forked meanwhile."""
-    console = Console(stderr=True, highlight=False)
-    columns = BarColumn(24), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
-    bar = Progress(
-        *columns,
-        console=console,
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=False,
-        disable=not console.is_terminal,
-    )
-    task = bar.add_task("starting", total=1)
-    interval = _SECONDS_BETWEEN_FRAMES if console.is_terminal else _SECONDS_BETWEEN_LINES
-    shown_at = 0.0
-
-    def refresh() -> None:
-        nonlocal shown_at
-        if ledger.seconds - shown_at >= interval:
-            shown_at = ledger.seconds
-            bar.update(task, completed=_share_done(ledger), description=_status(ledger), refresh=True)
-            if not console.is_terminal:
-                console.print(Text(f"{shown_at:.0f} s: {_status(ledger)}"), soft_wrap=True)
+def live_progress(run: Run) -> Iterator[Callable[[], None]]:
+    """Gives a function to call often."""
 
     def announce(entry: Entry) -> None:
-        console.print(
-            Text(f"Found after {entry.seconds:.1f} s: {headline(entry.finding)}", "red"), soft_wrap=True
-        )
+        progress.clear()
+        note(f"Found after {entry.seconds:.1f} s: {headline(entry.finding)}")
 
-    ledger.on_finding = announce
-    if not console.is_terminal:
+    def refresh() -> None:
+        if run.is_prepared:  # Until then a build may be showing its own progress.
+            progress.update(_status(run), _share_done(run))
+
+    with Progress() as progress:
+        run.store.on_finding = announce
         yield refresh
-        return
-    with bar:
-        yield refresh
 
 
-def _share_done(ledger: Ledger) -> float:
-    budget = ledger.budget
-    of_time = ledger.seconds / budget.seconds if budget.seconds else 0
-    return max(of_time, ledger.tally.modules * budget.shard[1] / budget.examples if budget.examples else 0)
+def _share_done(run: Run) -> float:
+    budget = run.budget
+    of_time = run.seconds / budget.seconds if budget.seconds else 0
+    return max(of_time, run.tally.inputs * budget.shard[1] / budget.examples if budget.examples else 0)
 
 
-def _status(ledger: Ledger) -> str:
-    tally = ledger.tally
-    shrinking = ", shrinking" * any(not entry.finding.is_shrunk for entry in ledger.entries)
-    modules = f"{counted(tally.modules, 'module')} ({tally.modules / ledger.seconds:.0f}/s)"
-    return f"{modules}, {counted(len(ledger.entries), 'finding')}, {tally.undecided:,} undecided{shrinking}"
+def _status(run: Run) -> str:
+    tally, entries = run.tally, run.store.entries
+    shrinking = ", shrinking" * any(not entry.finding.is_shrunk for entry in entries)
+    inputs = f"{counted(tally.inputs, run.tester.noun)} ({tally.inputs / run.seconds:.0f}/s)"
+    return f"{inputs}, {counted(len(entries), 'finding')}, {tally.undecided:,} undecided{shrinking}"

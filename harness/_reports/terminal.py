@@ -1,68 +1,91 @@
-"""A run as it is printed. Text goes in as `Text`, so that no name is read as markup."""
+"""A run as it is printed."""
 
+import shutil
 from textwrap import TextWrapper
 
-from rich.console import Console
-from rich.text import Text
+import click
 
-from hlocheck._campaign.findings import Finding, evidence, headline
-from hlocheck._campaign.ledger import Ledger
-from hlocheck._properties.checker import PROPERTIES
-from hlocheck._reports.summary import counted, percent, precision_sentence, sentence
+from hlocheck._campaign.findings import evidence, headline
+from hlocheck._campaign.run import Run
+from hlocheck._campaign.store import Entry
+from hlocheck._reports import summary
+from hlocheck._text import counted, printable
 
 _MOST_LINES = 80
 
 
-def finding_lines(finding: Finding, replay: str) -> list[str]:
+def finding_lines(run: Run, entry: Entry) -> list[str]:
     """All of a report but its headline."""
+    finding, tester = entry.finding, run.tester
     lines = [line for line in (finding.shown or finding.text).splitlines() if line]
-    if len(lines) > _MOST_LINES:
-        lines = [f"(The module has {finding.instructions:,} instructions; `hlocheck reduce` shrinks it.)"]
+    ending = f"Replay:  {run.store.replay_command(entry.path)}"
+    if entry.why_unsaved:
+        lines = finding.text.splitlines()
+        ending = f"Not saved ({entry.why_unsaved}). Save the {tester.noun} above as {entry.path}, and then:\n{ending}"
+    elif len(lines) > _MOST_LINES:
+        lines = [
+            f"(The {tester.noun} has {counted(finding.size, tester.size_unit)}; `hlocheck reduce` shrinks it.)"
+        ]
     elif finding.shown:
         lines.insert(0, "// The message speaks of this module, made from the one in the file.")
-    report = [*lines, *evidence(finding), f"Replay:  {replay}"]
-    return ["  " + "".join(c if c.isprintable() else " " for c in line) for line in report]
+    for title, text in finding.listings:
+        listed = [f"  {line}" for line in text.splitlines() if line]
+        lines += [f"{title}:", *(listed if len(listed) <= _MOST_LINES else [f"  ({len(listed):,} lines)"])]
+    return [f"  {line}" for line in printable("\n".join([*lines, *evidence(finding), ending])).split("\n")]
 
 
-def print_run(ledger: Ledger, *, is_campaign: bool) -> None:
-    console = Console(highlight=False)
-    if is_campaign:
-        wrap = TextWrapper(console.width, "  ", "  ", break_long_words=False, break_on_hyphens=False).fill
-        for title, text in _reach(ledger):
-            console.print(Text(title, "bold"))
-            console.print(Text("\n".join(map(wrap, text.splitlines()))), soft_wrap=True)
-        console.print()
-    for entry in ledger.entries:
-        console.print(Text(headline(entry.finding), "bold red"), soft_wrap=True)
-        report = "\n".join(finding_lines(entry.finding, ledger.replay_command(entry.path)))
-        console.print(Text(report + "\n"), soft_wrap=True)
-    is_in_doubt = ledger.tally.undecided or not ledger.tally.checked
-    style = "red" if ledger.entries else "yellow" if is_in_doubt else "green"
-    console.print(Text(sentence(ledger), f"bold {style}"), soft_wrap=True)
+def print_run(run: Run) -> None:
+    width = shutil.get_terminal_size().columns
+    wrap = TextWrapper(width, "  ", "  ", break_long_words=False, break_on_hyphens=False).fill
+    sections = [
+        *(_reach(run) if run.is_campaign else ()),
+        ("Repaired", "\n".join(summary.repair_sentences(run))),
+    ]
+    for title, text in sections:
+        if text:
+            click.secho(title, bold=True)
+            click.echo("\n".join(map(wrap, printable(text).splitlines())))
+    if any(text for _, text in sections):
+        click.echo()
+    for entry in run.store.entries:
+        click.secho(printable(headline(entry.finding)), fg="red", bold=True)
+        click.echo("\n".join(finding_lines(run, entry)) + "\n")
+    for conclusion in run.conclusions.values():
+        click.echo(printable(conclusion))
+    is_in_doubt = run.tally.undecided or run.problem or not run.tally.checked
+    click.secho(
+        summary.sentence(run),
+        fg="red" if run.store.entries else "yellow" if is_in_doubt else "green",
+        bold=True,
+    )
 
 
-def _reach(ledger: Ledger) -> list[tuple[str, str]]:
-    tally = ledger.tally
+def _reach(run: Run) -> list[tuple[str, str]]:
+    tally, inputs = run.tally, f"{run.tester.noun.capitalize()}s"
 
     def shares(counts: list[tuple[str, int]]) -> str:
-        return ", ".join(f"{name} {percent(tally.share(count))}" for name, count in counts)
+        return ", ".join(f"{name} {summary.percent(tally.share(count))}" for name, count in counts)
 
     seen = [
-        f"{entry.path.name} ({counted(entry.sightings, 'time')})" for entry in ledger.known if entry.sightings
+        f"{entry.path.name} ({counted(entry.sightings, 'time')})"
+        for entry in run.store.known
+        if entry.sightings
     ]
-    sections = [
-        ("Modules with each feature", shares(tally.features.most_common())),
-        ("Features never produced", ", ".join(tally.features_never_produced)),
+    return [
+        (f"{inputs} with each feature", shares(tally.features.most_common())),
+        ("Features never produced", ", ".join(summary.features_never_produced(run))),
         (
-            "Modules on which each property's premise held",
-            shares([(p, tally.premises[p]) for p in PROPERTIES if tally.checked[p]]),
+            f"{inputs} on which each property had something to check",
+            shares([(name, tally.premises[name]) for name in run.tester.properties if tally.checked[name]]),
         ),
-        ("Properties not checked", ", ".join(name for name in PROPERTIES if not tally.checked[name])),
-        ("Precision", precision_sentence(ledger)),
+        (
+            "Properties not checked",
+            "\n".join(f"{name}: {why}" for name, why in summary.why_not_checked(run).items()),
+        ),
+        ("Precision", summary.precision_sentence(run) if tally.counts.get("called_interfering") else ""),
         ("Undecided", "\n".join(f"{count:,}: {why}" for why, count in tally.why_undecided.most_common(5))),
         ("Skipped", "\n".join(f"{count:,}: {why}" for why, count in tally.why_skipped.most_common(3))),
         ("Known findings seen again", ", ".join(seen)),
-        ("Known findings that are fixed", "\n".join(map(str, ledger.fixed))),
-        ("Saved findings that do not fail with this analysis", "\n".join(map(str, ledger.passing_again))),
+        ("Known findings that are fixed", "\n".join(map(str, run.fixed))),
+        ("Saved findings that do not fail with this analysis", "\n".join(map(str, run.passing_again))),
     ]
-    return [(title, text) for title, text in sections if text]

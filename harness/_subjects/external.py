@@ -8,7 +8,9 @@ from hlocheck._subjects.outgoing import Outgoing
 
 
 class ExecAnalysis:
-    """A hang, a death or a nonsensical answer costs one module: the next gets a fresh process."""
+    """A command as an analysis. A hang, a death or a nonsensical answer costs one module, and the process."""
+
+    offers = frozenset({"own-time-limit"})
 
     def __init__(self, argv: Sequence[str], timeout: float) -> None:
         self._server = LineServer(argv)

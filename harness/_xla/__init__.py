@@ -3,18 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hlocheck._xla import build
 from hlocheck._xla.client import XlaAnalysis
 from hlocheck._xla.pipelines import PIPELINES
 
-__all__ = ["PIPELINES", "analysis", "prepare"]
+__all__ = ["PIPELINES", "analysis"]
 
 
 def analysis(sources: Sequence[Path] = (), timeout: float = 60, pipeline: str = "default") -> XlaAnalysis:
     """Real XLA, with the functions that `sources` define in place of the wheel's."""
     return XlaAnalysis(sources, timeout, pipeline)
-
-
-def prepare(sources: Sequence[Path] = ()) -> None:
-    """Build the adapter now, with progress on stderr, unless it is in the cache."""
-    build.adapter(sources)

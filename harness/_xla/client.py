@@ -16,7 +16,8 @@ from hlocheck._xla.pipelines import PIPELINES, run_pipeline
 class XlaAnalysis:
     """XLA with the functions of `sources` in place of the wheel's. `pipeline` says which passes `passes` runs."""
 
-    takes_shared_computations = True
+    offers = frozenset({"shared-dataflow", "own-time-limit"})
+    baseline = "xla-2.21"
 
     def __init__(self, sources: Sequence[Path], timeout: float, pipeline: str) -> None:
         if pipeline not in PIPELINES:

@@ -5,9 +5,9 @@ from support import run
 
 import hlocheck
 from hlocheck import hlo
-from hlocheck._campaign.setup import Budget
+from hlocheck._campaign.budget import Budget
+from hlocheck._fault_benchmark.search import search
 from hlocheck._faults import FAULTS, fault_named
-from hlocheck._faults.benchmark import hunt
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ from hlocheck._faults.benchmark import hunt
 )
 def test_the_oracle_alone_finds_a_fault_which_is_shrunk_and_replayed(name, tmp_path):
     fault = fault_named(name)._replace(effect="unsound")  # So that there is no analysis to compare with.
-    catch = hunt(fault, Budget(seed=1, examples=2000, shrink_seconds=600, fail_fast=True), out=tmp_path)
+    catch = search(fault, Budget(seed=1, examples=2000, shrink_seconds=600, fail_fast=True), out=tmp_path)
     assert catch.instructions <= fault.size_limit
 
     [saved] = tmp_path.glob("*.hlo")

@@ -133,8 +133,8 @@ class StallsOnceSaved(NothingInterferes):
 
     def spoil(self, facts, module):
         # Under pytest another process does the saving, and may not be there yet.
-        is_shrinking = any(frame.name == "shrink" for frame in traceback.extract_stack())
+        is_shrinking = any(frame.name == "_shrink" for frame in traceback.extract_stack())
         if is_shrinking or any(Path("findings").glob("*.hlo")):
-            Path("stalled").write_text(str(os.getpid()))
+            Path("stalled").write_text(str(os.getppid()))
             time.sleep(60)
         return super().spoil(facts, module)

@@ -10,11 +10,9 @@ from support import MODULES, REPOSITORY, run
 
 import hlocheck
 from hlocheck import _xla, hlo
-from hlocheck._campaign import causes
-from hlocheck._campaign.baseline import read_baseline
-from hlocheck._campaign.findings import Finding
+from hlocheck._setup import Setup
 
-BASELINE = {saved.path.stem: saved for saved in read_baseline("xla-2.21")}
+BASELINE = {saved.path.stem: saved for saved in Setup(baselines=("xla-2.21",)).known_findings(".hlo")}
 PATCHES = REPOSITORY / "examples" / "xla_patch"
 
 
@@ -35,8 +33,9 @@ def xla():
 
 
 def finding_on(module, analysis, against=None):
-    failures = hlocheck.check(module, analysis, against=against).failures
-    return Finding.of(module, failures, "", is_shrunk=True) if failures else None
+    tester = Setup(analysis, against or "none").tester()
+    failures = tester.check(module).failures
+    return tester.finding(module, failures, "", is_shrunk=True) if failures else None
 
 
 def fuzz(tmp_path, *options):
@@ -50,16 +49,16 @@ def test_the_docs_list_the_whole_baseline():
 
 @pytest.mark.parametrize("name", BASELINE)
 def test_ours_are_right_where_xla_is_not(name):
-    outcome = hlocheck.check(BASELINE[name].module(), "optimized")
+    outcome = hlocheck.check(hlo.parse(BASELINE[name].text), "optimized")
     assert (outcome.failures, outcome.undecided) == ([], {})
 
 
 @pytest.mark.xla
 @pytest.mark.parametrize("name", BUGS)
 def test_xla_fails_as_the_bug_list_says(xla, name):
-    finding = finding_on(BASELINE[name].module(), xla)
+    finding = finding_on(hlo.parse(BASELINE[name].text), xla)
     assert BUGS[name] == f"{finding.kind} `{finding.property}`"
-    assert BASELINE[name].failed_property == finding.property
+    assert (BASELINE[name].failed_property, finding.listed_as[0]) == (finding.property, name)
 
 
 @pytest.mark.xla
@@ -76,12 +75,10 @@ def test_each_difference_has_the_cause_that_it_is_listed_under():
 
 @pytest.mark.xla
 def test_the_baseline_explains_other_modules_with_the_same_bugs(xla):
-    known = [finding_on(saved.module(), xla, "reference") for saved in BASELINE.values()]
     cases = sorted((MODULES / "cases").glob("bug_*.hlo"))
     assert len(cases) == 10
     for path in cases:
-        finding = finding_on(hlo.load(path), xla)
-        assert any(causes.explains(entry, finding) for entry in known), path.name
+        assert finding_on(hlo.load(path), xla).listed_as, path.name
 
 
 @pytest.mark.xla
@@ -97,10 +94,7 @@ def test_a_campaign_finds_a_small_unsound_answer_and_only_listed_bugs(xla, tmp_p
     code, summary = fuzz(tmp_path, "--against", "none", "--examples", 600)
     assert code == 1 and len(summary["findings"]) <= 15
     assert any(f["kind"] == "unsound" and f["instructions"] <= 12 for f in summary["findings"])
-    known = [finding_on(BASELINE[name].module(), xla) for name in BUGS]
-    for listed in summary["findings"]:
-        finding = finding_on(hlo.load(listed["file"]), xla)
-        assert any(causes.explains(entry, finding) for entry in known), listed
+    assert {finding.get("listed_as") for finding in summary["findings"]} <= BUGS.keys()
 
 
 @pytest.mark.xla

@@ -1,10 +1,11 @@
-"""Narrow structures that valid modules may have and analyses tend to forget.
+"""The triggers of XLA's listed bugs: narrow structures that valid modules may have, and that XLA forgets.
 
-One forgotten structure shows in many ways: as a wrong pair here, and a crash or a wrong plan there. So a module that
-cannot be shrunk without one is put down to it.
+One forgotten structure shows in many ways: as a wrong pair here, and a crash or a wrong plan there. A file of the
+baseline names its trigger in a line `// Trigger: NAME`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 from hlocheck import hlo
 from hlocheck.hlo import Computation, Index, Instruction, Position
@@ -14,9 +15,14 @@ _UPDATES = ("dynamic-update-slice", "scatter", "set-dimension-size", "all-reduce
 _SIDE_EFFECTS = ("infeed", "outfeed", "send", "recv", "rng", "rng-get-and-update-state")
 
 
-def oddities_of(module: hlo.Module) -> frozenset[str]:
+def trigger_named(names: str) -> Callable[[hlo.Module], bool] | None:
+    return (lambda module: triggers_in(module).issuperset(names.split(", "))) if names else None
+
+
+@lru_cache(maxsize=1)  # Each listed bug asks in turn.
+def triggers_in(module: hlo.Module) -> frozenset[str]:
     calls = hlo.CallGraph(module)
-    found = {oddity for instruction in module.instructions() for oddity in _of_instruction(instruction)}
+    found = {name for instruction in module.instructions() for name in _of_instruction(instruction)}
     if not calls.is_flat:
         found.add("shared computation")
     if any(calls.runs_on_buffers(c) and _updates_beside_root(c) for c in module.computations):

@@ -7,10 +7,10 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from hlocheck import hlo
-from hlocheck._campaign.campaign import run_campaign
-from hlocheck._campaign.ledger import Ledger
-from hlocheck._campaign.setup import Budget, Setup
+from hlocheck._campaign.budget import Budget
+from hlocheck._campaign.campaign import Campaign
 from hlocheck._faults.catalog import Fault
+from hlocheck._setup import Setup
 
 
 class Catch(NamedTuple):
@@ -28,20 +28,19 @@ def setup_for(fault: Fault) -> Setup:
     return Setup(f"fault:{fault.name}", "none" if fault.effect == "unsound" else "reference")
 
 
-def hunt(fault: Fault, budget: Budget, *, jobs: int = 1, out: Path | None = None) -> Catch | None:
+def search(fault: Fault, budget: Budget, *, jobs: int = 1, out: Path | None = None) -> Catch | None:
     """Run `fuzz --fail-fast`. A finding counts only if its module passes once the fault is switched off."""
-    setup = setup_for(fault)
-    ledger = Ledger(budget, out, lambda path: setup.command("test", path), jobs)
-    run_campaign(setup, ledger, jobs=jobs)
-    if ledger.is_interrupted:
+    run = setup_for(fault).new_run(budget, out)
+    Campaign(run, jobs).fuzz()
+    if run.is_interrupted:
         raise KeyboardInterrupt
-    for entry in ledger.entries:
+    for entry in run.store.entries:
         finding = entry.finding
         if Setup().checker().check(hlo.parse(finding.text), is_thorough=True).failures:
             raise hlo.HloError(
                 f"hlocheck's own analysis fails on this module; please report it\n{finding.text}"
             )
-        return Catch(budget.seed, entry.seconds, entry.modules, finding.property, finding.instructions)
+        return Catch(budget.seed, entry.seconds, entry.inputs, finding.property, finding.size)
     return None
 
 

@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from hlocheck._faults.benchmark import Result
+from hlocheck._fault_benchmark.search import Result
 
 _ABOUT = ("Fault", "XLA's fix", "Effect")
 _MEASURES = ("Property", "Found", "Seconds", "Modules", "Shrunk size")

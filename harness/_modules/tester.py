@@ -1,0 +1,164 @@
+"""Tests an analysis on HLO modules."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+from hlocheck import generators, hlo
+from hlocheck._campaign.findings import Finding, Saved
+from hlocheck._campaign.tally import Tally
+from hlocheck._campaign.tester import Case, Tester
+from hlocheck._modules import causes
+from hlocheck._modules.listed import BugList, ListedBug
+from hlocheck._modules.reading import flattened
+from hlocheck._modules.sources import Source
+from hlocheck._modules.timeline import timeline_of
+from hlocheck._properties.checker import PROPERTIES, Checker
+from hlocheck._subjects.outcome import Failure, Outcome
+from hlocheck.generators._features import FEATURES, features_of
+
+_PRECISION_EVERY = 16  # It takes a query for each pair of buffers, so it is sampled. Coprime with the stages.
+_PATIENCE_WITH_HANGS = 0.1
+_POSITIONS_OF_A_SMALL_MODULE = 300
+
+
+def patience_for(module: hlo.Module) -> int:
+    """The factor for the timeout: all pairs grow with the square of the size."""
+    positions = sum([instruction.shape.index_count for instruction in module.instructions()])
+    return 1 + (positions // _POSITIONS_OF_A_SMALL_MODULE) ** 2
+
+
+@dataclass(eq=False)
+class ModuleTester(Tester[hlo.Module]):
+    """`make_checker` loads the analyses, with this factor for their timeout. `list_bugs` gives their known bugs."""
+
+    name: str
+    judges: str
+    properties: Sequence[str]
+    timeout: float
+    source: Source
+    make_checker: Callable[[float], Checker]
+    list_bugs: Callable[[Checker], Sequence[ListedBug]]
+
+    all_features = FEATURES
+    all_properties = PROPERTIES
+
+    def __post_init__(self) -> None:
+        self.count = self.source.count
+        self._other_checker = lru_cache(maxsize=2)(self.make_checker)
+
+    @cached_property
+    def checker(self) -> Checker:
+        return self.make_checker(1)
+
+    def prepare(self) -> None:
+        _ = self.checker
+
+    def draw(self, seed: int, number: int) -> Case[hlo.Module]:
+        return self.source.draw(seed, number)
+
+    def check(self, input: hlo.Module, number: int | None = None) -> Outcome:
+        measures_precision = number is not None and number % _PRECISION_EVERY == _PRECISION_EVERY - 1
+        return self.checker_for(input).check(
+            input, is_thorough=number is None, measures_precision=measures_precision
+        )
+
+    def failures(self, input: hlo.Module) -> Iterator[Failure]:
+        for name in self.properties:
+            yield from (
+                replace(self.checker_for(input), properties=(name,)).check(input, is_thorough=True).failures
+            )
+
+    def fails_like(
+        self, input: hlo.Module, failure: Failure, *, is_candidate: bool = False
+    ) -> Failure | None:
+        is_hasty = is_candidate and failure.kind == "timeout"
+        return self.checker_for(input, _PATIENCE_WITH_HANGS if is_hasty else 1).fails_like(input, failure)
+
+    def checker_for(self, module: hlo.Module, patience: float = 1) -> Checker:
+        patience *= patience_for(module)
+        return self.checker if patience == 1 else self._other_checker(patience)
+
+    def reduce(
+        self, input: hlo.Module, still_fails: Callable[[hlo.Module], bool], deadline: float
+    ) -> hlo.Module:
+        return generators.reduce(input, still_fails, deadline)
+
+    def parse(self, text: str, path: str) -> hlo.Module:
+        return hlo.parse(text, path)
+
+    def load(self, text: str, path: str) -> hlo.Module:
+        flattened(module := hlo.parse(text, path), path)
+        return module
+
+    def to_text(self, input: hlo.Module) -> str:
+        return hlo.to_text(input)
+
+    def size(self, input: hlo.Module) -> int:
+        return input.instruction_count
+
+    def features(self, input: hlo.Module) -> Collection[str]:
+        return features_of(input)
+
+    def plainer(self, input: hlo.Module, failure: Failure) -> tuple[hlo.Module, Failure] | None:
+        """A wrong plan often comes from wrong facts about the planned module."""
+        if failure.property != "planned" or (plan := failure.module) is None:
+            return None
+        return next(
+            ((plan, f) for f in self.check(plan).failures if f.property in ("buffer", "sharing")), None
+        )
+
+    def finding(
+        self, input: hlo.Module, failures: Sequence[Failure], origin: str, *, is_shrunk: bool
+    ) -> Finding:
+        finding = self._unlisted_finding(input, failures, origin, is_shrunk=is_shrunk)
+        return replace(finding, listed_as=self._bug_list.names_for(input, finding))
+
+    def _unlisted_finding(
+        self, module: hlo.Module, failures: Sequence[Failure], origin: str, *, is_shrunk: bool
+    ) -> Finding:
+        finding, failure = super().finding(module, failures, origin, is_shrunk=is_shrunk), failures[0]
+        spoken_of = failure.module or module
+        shown = "" if spoken_of is module else hlo.to_text(spoken_of)
+        finding = replace(
+            finding, shown="" if shown == finding.text else shown, trigger=causes.structures_of(module)
+        )
+        if not is_shrunk:
+            return finding
+        trigger = causes.trigger_of(
+            module, lambda other: bool(self.fails_like(other, failure, is_candidate=True))
+        )
+        return replace(
+            finding,
+            trigger=trigger,
+            timeline=timeline_of(spoken_of, failure.witness) if failure.witness else None,
+        )
+
+    def explains(self, known: Finding, new: Finding) -> bool:
+        if known.listed_as:
+            return known.listed_as[0] in new.listed_as[: 1 if new.is_shrunk else None]
+        return causes.explains(known, new)
+
+    def is_certain(self, known: Finding, sighting: Finding) -> bool:
+        return not known.listed_as and causes.is_certain(known, sighting)
+
+    def triggers_in(self, input: hlo.Module, known: Sequence[Finding]) -> frozenset[object]:
+        structures = causes.structures_of(input)
+        found = [
+            finding.trigger for finding in known if not finding.listed_as and finding.trigger <= structures
+        ]
+        return frozenset([*found, *self._bug_list.triggered_by(input)])
+
+    def listed_bugs(self) -> Sequence[Saved]:
+        return [bug.saved for bug in self._bug_list.bugs]
+
+    def conclude(self, tally: Tally, *, is_clean_sweep: bool) -> Mapping[str, str]:
+        return self.source.conclude(tally, is_clean_sweep=is_clean_sweep)
+
+    @cached_property
+    def _bug_list(self) -> BugList:
+        def replay(module: hlo.Module) -> Finding | None:
+            failures = self.check(module).failures
+            return self._unlisted_finding(module, failures, "", is_shrunk=True) if failures else None
+
+        return BugList(self.list_bugs(self.checker), replay)

@@ -1,0 +1,142 @@
+"""What a run tests and with what, from the options that a user gives."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from hlocheck import hlo
+from hlocheck._campaign.budget import Budget
+from hlocheck._campaign.files import read_baseline
+from hlocheck._campaign.findings import Saved
+from hlocheck._campaign.run import Run
+from hlocheck._campaign.store import FindingStore
+from hlocheck._campaign.tester import Tester
+from hlocheck._modules.listed import ListedBug
+from hlocheck._modules.sources import RandomModules, Source
+from hlocheck._modules.tester import ModuleTester
+from hlocheck._properties.checker import PROPERTIES, Checker, chosen
+from hlocheck._registry import (
+    DEFAULT_TIMEOUT,
+    SHIPPED_BASELINES,
+    AnalysisChoice,
+    XlaOptions,
+    name_of,
+    resolve,
+)
+from hlocheck._subjects.outcome import Outcome
+from hlocheck._subjects.subject import Subject
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The subject and its judges. With `regressions_from`, only what passes with that analysis is reported."""
+
+    analysis: AnalysisChoice = "optimized"
+    against: AnalysisChoice = "reference"
+    properties: tuple[str, ...] = PROPERTIES
+    timeout: float = DEFAULT_TIMEOUT
+    xla: XlaOptions = field(default_factory=XlaOptions)
+    regressions_from: str | None = None
+    source: Source = field(default_factory=RandomModules)
+    baselines: tuple[str, ...] = ()
+
+    def new_run(self, budget: Budget, out: Path | None, *, is_campaign: bool = True) -> Run:
+        """An empty run, whose findings go to `out`."""
+        tester = self.tester()
+        if tester.count is not None:
+            budget = replace(
+                budget,
+                examples=min(tester.count, tester.count if budget.examples is None else budget.examples),
+            )
+        store = FindingStore(tester, out, lambda path: self.command("test", path))
+        return Run(tester, budget, store, self.tester_before(), is_campaign)
+
+    def tester(self) -> Tester[Any]:
+        return self.module_tester()
+
+    def tester_before(self) -> Tester[Any] | None:
+        """The tester of `--regressions-from`. Its `xla` is never the patched one."""
+        if self.regressions_from is None:
+            return None
+        return replace(self, analysis=self.regressions_from, xla=self.xla._replace(sources=())).tester()
+
+    def module_tester(self) -> ModuleTester:
+        judges = "the oracle" if self.against == "none" else f"{name_of(self.against)} and the oracle"
+        return ModuleTester(
+            name_of(self.analysis),
+            judges,
+            self.properties,
+            self.timeout,
+            self.source,
+            self.checker,
+            self._listed_bugs,
+        )
+
+    def checker(self, patience: float = 1.0) -> Checker:
+        """Load the analyses. `patience` scales the timeout."""
+        timeout = self.timeout * patience
+
+        def subject(choice: AnalysisChoice, xla: XlaOptions) -> Subject:
+            return Subject(name_of(choice), resolve(choice, timeout, xla), timeout)
+
+        # With `xla` on both sides, the edited source is tested against the wheel's.
+        other_xla = self.xla._replace(sources=()) if self.analysis == "xla" else self.xla
+        against = None if self.against == "none" else subject(self.against, other_xla)
+        return Checker(subject(self.analysis, self.xla), against, self.properties)
+
+    def known_findings(self, suffix: str) -> list[Saved]:
+        return [saved for name in self.baselines for saved in read_baseline(name, suffix, SHIPPED_BASELINES)]
+
+    def command(self, verb: str, path: str | Path) -> str:
+        """The shell command that runs `verb` on a file with this set-up."""
+        path = str(path)
+        words = ["hlocheck", verb, f"./{path}" if path.startswith("-") and path != "-" else path]
+        for flag, value, default in (
+            ("--analysis", name_of(self.analysis, is_qualified=True), Setup.analysis),
+            ("--against", name_of(self.against, is_qualified=True), default_against(self.regressions_from)),
+            *(("--xla-source", source, None) for source in self.xla.sources),
+            ("--xla-pipeline", self.xla.pipeline, XlaOptions().pipeline),
+            ("--regressions-from", self.regressions_from, None),
+            ("--timeout", self.timeout, Setup.timeout),
+        ):
+            words += [flag, str(value)] if value != default else []
+        return shlex.join(words)
+
+    def _listed_bugs(self, checker: Checker) -> Sequence[ListedBug]:
+        """Those of each shipped baseline that an analysis declares as its own, or that the user has named."""
+        declared = [
+            getattr(side.analysis, "baseline", None) for side in (checker.subject, checker.against) if side
+        ]
+        if "xla-2.21" not in (*declared, *self.baselines):
+            return ()
+        from hlocheck._xla.triggers import trigger_named
+
+        files = read_baseline(str(SHIPPED_BASELINES["xla-2.21"]), ModuleTester.suffix, {})
+        return [ListedBug(saved, trigger_named(saved.field("Trigger"))) for saved in files]
+
+
+def default_against(regressions_from: str | None) -> str:
+    return "none" if regressions_from else "reference"
+
+
+def check(
+    module: hlo.Module,
+    analysis: AnalysisChoice,
+    *,
+    against: AnalysisChoice | None = "reference",
+    properties: Collection[str] | None = None,
+) -> Outcome:
+    """Check an analysis on one module, in this process: all the properties, or those named.
+
+    `analysis` and `against` are each an analysis, its class, or a name as the command line takes it.
+    With `against=None` the oracle is the only judge.
+    """
+    return (
+        Setup(analysis, "none" if against is None else against, chosen(properties))
+        .module_tester()
+        .check(module)
+    )

@@ -1,0 +1,84 @@
+"""An analysis as the properties call it: whatever goes wrong comes back as a failure."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
+
+from hlocheck import hlo
+from hlocheck._processes import Crashed, TimedOut, describe_error
+from hlocheck._processes.guard import guarded
+from hlocheck._subjects.outcome import Failure, gist
+from hlocheck._subjects.python import as_facts
+
+_T = TypeVar("_T")
+
+Offer = Literal["tuple-select", "shared-computations", "shared-dataflow", "modes", "counts", "own-time-limit"]
+"""What an analysis may list in its attribute `offers`. docs/properties.md says what each commits it to."""
+
+
+class NoAnswer(Exception):
+    """An analysis crashed, hung or talked nonsense."""
+
+    def __init__(self, subject: "Subject", failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.subject, self.failure = subject, failure
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """An analysis under test, with the seconds that a call may take. Its name serves only in messages."""
+
+    name: str
+    analysis: hlo.Analysis
+    timeout: float
+
+    @property
+    def target(self) -> str | None:
+        """The XLA version and back end whose rules it follows, such as `xla-2.21`, if it says."""
+        return getattr(self.analysis, "target", None)
+
+    def offers(self, offer: Offer) -> bool:
+        offered: Collection[str] = getattr(self.analysis, "offers", ())
+        return offer in offered
+
+    def facts(self, module: hlo.Module, request: hlo.Request) -> hlo.Facts:
+        return self.call(
+            lambda: with_every_value_compared(as_facts(self.analysis.facts(module, request)), module)
+        )
+
+    def call(self, question: Callable[[], _T]) -> _T:
+        """Run the analysis's code. Raises `NoAnswer`, or `Unsupported` if it declines."""
+        try:
+            return question() if self.offers("own-time-limit") else guarded(question, self.timeout, self.name)
+        except hlo.Unsupported:
+            raise
+        except TimedOut as error:
+            failure = Failure("answers", "timeout", f"{self.name} hangs: {error}", gist(str(error)))
+        except hlo.MalformedFacts as error:
+            message = f"{self.name} gives malformed facts: {error}"
+            failure = Failure("well-formed", "malformed", message, gist(str(error)))
+        except (Exception, SystemExit) as error:
+            if type(error) is hlo.HloError:  # The set-up is at fault, such as a command that does not start.
+                raise
+            crash = str(error) if isinstance(error, Crashed) else describe_error(error)
+            failure = Failure("answers", "crash", f"{self.name} crashes: {crash}", gist(crash))
+        raise NoAnswer(self, failure)
+
+
+def with_every_value_compared(facts: hlo.Facts, module: hlo.Module) -> hlo.Facts:
+    """A value that interference covers but does not list has no partners. That claim must not go unchecked."""
+    if not facts.interference:
+        return facts
+    covered = {
+        computation.name for computation in filter(hlo.CallGraph(module).is_control_flow, module.computations)
+    }
+    names = [name for name in facts.values if name.partition("/")[0] in covered]
+    interference = {}
+    for ordering, answer in facts.interference.items():
+        if absent := [name for name in names if name not in answer.numbers]:
+            zeros = [0] * len(absent)
+            rows = None if answer.rows is None else [*answer.rows, *zeros]
+            interference[ordering] = hlo.Interference(
+                [*answer.names, *absent], [*answer.partners, *zeros], rows
+            )
+    return replace(facts, interference={**facts.interference, **interference}) if interference else facts

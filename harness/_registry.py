@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from hlocheck import hlo
+from hlocheck._compilers import known
 from hlocheck._processes import Crashed, TimedOut, command_words, describe_error
 from hlocheck._subjects.python import as_analysis, as_facts, imported
 
@@ -14,7 +15,7 @@ AnalysisChoice = str | hlo.Analysis | type[hlo.Analysis]
 """An analysis, its class, or a name as `--analysis` takes it."""
 
 DEFAULT_TIMEOUT = 10.0
-SHIPPED_BASELINES = {"xla-2.21": Path(__file__).parent / "_xla" / "baseline"}
+SHIPPED_BASELINES = {"xla-2.21": Path(__file__).parent / "_xla" / "baseline", **known.BASELINES}
 _PATIENT_TIMEOUT = 3600.0  # XLA takes minutes over all pairs of a large module.
 _CHOICES = "reference, optimized, xla, fault:NAME, package.module:attribute or exec:COMMAND"
 

@@ -15,6 +15,7 @@ from hlocheck._campaign.findings import Saved
 from hlocheck._campaign.run import Run
 from hlocheck._campaign.store import FindingStore
 from hlocheck._campaign.tester import Tester
+from hlocheck._compilers import properties as compiler_properties
 from hlocheck._modules.listed import ListedBug
 from hlocheck._modules.sources import RandomModules, Source
 from hlocheck._modules.tester import ModuleTester
@@ -43,6 +44,12 @@ class Setup:
     regressions_from: str | None = None
     source: Source = field(default_factory=RandomModules)
     baselines: tuple[str, ...] = ()
+    compiler: str | None = None  # If given, this is the subject, and the inputs are JAX programs.
+
+    @staticmethod
+    def of_compiler(name: str, properties: Collection[str], timeout: float) -> Setup:
+        """With no `properties`, all that the compiler has."""
+        return Setup(properties=compiler_properties.chosen(name, properties), timeout=timeout, compiler=name)
 
     def new_run(self, budget: Budget, out: Path | None, *, is_campaign: bool = True) -> Run:
         """An empty run, whose findings go to `out`."""
@@ -56,6 +63,10 @@ class Setup:
         return Run(tester, budget, store, self.tester_before(), is_campaign)
 
     def tester(self) -> Tester[Any]:
+        if self.compiler:
+            from hlocheck._compilers.tester import CompilerTester
+
+            return CompilerTester(self.compiler, self.timeout, self.properties)
         return self.module_tester()
 
     def tester_before(self) -> Tester[Any] | None:
@@ -96,6 +107,7 @@ class Setup:
         path = str(path)
         words = ["hlocheck", verb, f"./{path}" if path.startswith("-") and path != "-" else path]
         for flag, value, default in (
+            ("--compiler", self.compiler, None),
             ("--analysis", name_of(self.analysis, is_qualified=True), Setup.analysis),
             ("--against", name_of(self.against, is_qualified=True), default_against(self.regressions_from)),
             *(("--xla-source", source, None) for source in self.xla.sources),

@@ -75,6 +75,10 @@ class Tester(ABC, Generic[Input]):
     @abstractmethod
     def to_text(self, input: Input) -> str: ...
 
+    def excerpt(self, text: str) -> str:
+        """The part of an input's text that is worth printing, if a file holds the whole."""
+        return text
+
     @abstractmethod
     def size(self, input: Input) -> int: ...
 

@@ -11,10 +11,11 @@ from hlocheck._cli.streams import harden_streams
 from hlocheck._text import note
 
 _COMMANDS = {
-    "fuzz": "Check an analysis on generated modules.",
-    "test": "Check an analysis on given modules; replay a finding.",
+    "fuzz": "Check an analysis or a compiler on generated inputs.",
+    "test": "Check either on given files; replay a finding.",
     "reduce": "Shrink a failing module.",
     "confirm": "Run a finding on XLA's CPU back end and compare numbers.",
+    "bugs": "List the shipped compilers' known bugs; print a bug report.",
     "faults": "Measure how fast the seeded bugs are found.",
     "check": "Say whether compiled modules are safe as they stand.",
     "copies": "Say why each copy is there.",

@@ -10,6 +10,7 @@ import click
 
 from hlocheck._campaign.run import Run
 from hlocheck._cli.shared import analysis_option, json_option, note, print_json, xla_source_option
+from hlocheck._compilers.properties import PROPERTIES as COMPILER_PROPERTIES
 from hlocheck._files import require_writable, save
 from hlocheck._processes.pool import cores
 from hlocheck._properties.checker import PROPERTIES, chosen
@@ -18,6 +19,15 @@ from hlocheck._reports import summary, terminal
 from hlocheck._setup import Setup, default_against
 
 _Command = Callable[..., None]
+_OF_ANALYSES = (
+    "--analysis",
+    "--against",
+    "--regressions-from",
+    "--xla-",
+    "--from",
+    "--exhaustive",
+    "--unsafe",
+)
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -45,6 +55,12 @@ from_option = click.option(
 def setup_options(command: _Command) -> _Command:
     """Gives the command one argument, `setup`, for all of these."""
 
+    @click.option(
+        "--compiler",
+        metavar="C",
+        help="Test a compiler that JAX ships, on JAX programs, in place of an analysis: "
+        "cpu, gpu, gpu:h100, gpu:a100 or gpu:small. No GPU is needed.",
+    )
     @analysis_option
     @click.option(
         "--against",
@@ -61,9 +77,10 @@ def setup_options(command: _Command) -> _Command:
         "--property",
         "properties",
         multiple=True,
-        type=click.Choice(PROPERTIES),
+        type=click.Choice((*PROPERTIES, *COMPILER_PROPERTIES)),
         metavar="NAME",
-        help=f"Check only this; repeatable: {', '.join(PROPERTIES)}.",
+        help=f"Check only this; repeatable: {', '.join(PROPERTIES)}; "
+        f"of a compiler, {', '.join(COMPILER_PROPERTIES)}.",
     )
     @click.option(
         "--timeout",
@@ -76,6 +93,7 @@ def setup_options(command: _Command) -> _Command:
     @xla_source_option
     @functools.wraps(command)
     def with_setup(
+        compiler: str | None,
         analysis: str,
         against: str | None,
         regressions_from: str | None,
@@ -84,6 +102,9 @@ def setup_options(command: _Command) -> _Command:
         xla_sources: tuple[Path, ...],
         **others: Any,
     ) -> None:
+        if compiler is not None:
+            _refuse_options_of_analyses()
+            return command(setup=Setup.of_compiler(compiler, properties, timeout), **others)
         if xla_sources and "xla" not in (analysis, against):
             raise click.UsageError("--xla-source needs --analysis xla or --against xla")
         against = default_against(regressions_from) if against is None else against
@@ -93,6 +114,14 @@ def setup_options(command: _Command) -> _Command:
         command(setup=setup, **others)
 
     return with_setup
+
+
+def _refuse_options_of_analyses() -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        is_given = context.get_parameter_source(option.name or "") is click.core.ParameterSource.COMMANDLINE
+        if is_given and (flag := option.opts[-1]).startswith(_OF_ANALYSES):
+            raise click.UsageError(f"{flag} is for analyses, and does not go with --compiler")
 
 
 class Reports(NamedTuple):

@@ -22,8 +22,9 @@ from hlocheck._setup import Setup
 
 
 def suite(
-    analysis: AnalysisChoice,
+    analysis: AnalysisChoice | None = None,
     *,
+    compiler: str | None = None,
     against: AnalysisChoice | None = "reference",
     properties: Collection[str] | None = None,
     timeout: float = Setup.timeout,
@@ -31,7 +32,12 @@ def suite(
     """Make a test function that fuzzes an analysis. Bind it to a name that starts with `test`.
 
     `timeout` is the seconds that the analysis may take on a small module. The other arguments are those of `check`.
+    With `compiler` in place of `analysis`, it fuzzes that compiler as `fuzz --compiler` does.
     """
+    if compiler is not None and analysis is None:
+        return suite_of(Setup.of_compiler(compiler, properties or (), timeout))
+    if compiler is not None or analysis is None:
+        raise TypeError("suite() takes either an analysis or a compiler")
     return suite_of(Setup(analysis, "none" if against is None else against, chosen(properties), timeout))
 
 

@@ -17,7 +17,7 @@ _MOST_LINES = 80
 def finding_lines(run: Run, entry: Entry) -> list[str]:
     """All of a report but its headline."""
     finding, tester = entry.finding, run.tester
-    lines = [line for line in (finding.shown or finding.text).splitlines() if line]
+    lines = [line for line in (finding.shown or tester.excerpt(finding.text)).splitlines() if line]
     ending = f"Replay:  {run.store.replay_command(entry.path)}"
     if entry.why_unsaved:
         lines = finding.text.splitlines()

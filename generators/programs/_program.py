@@ -1,0 +1,125 @@
+"""A JAX program as plain data, and the script that holds it."""
+
+from __future__ import annotations
+
+import ast
+import re
+import textwrap
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import resources
+from typing import Any, NamedTuple
+
+from hlocheck.hlo import HloError
+
+Option = bool | int | float | str
+
+
+class Argument(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Program:
+    """A function and how to compile it.
+
+    `body` is the function's source without its first line, not indented. `integers` are rows of values to try for
+    the arguments that have no dimensions. `edited` is the text of a file that says more than the other fields do.
+    """
+
+    body: str
+    arguments: tuple[Argument, ...]
+    donated: tuple[str, ...] = ()
+    options: tuple[tuple[str, Option], ...] = ()
+    devices: int = 1
+    compiler: str = "gpu:h100"
+    integers: tuple[tuple[int, ...], ...] = ((1, 2), (3, 1), (1000, 3), (-2, 1000))
+    edited: str = ""
+
+    @property
+    def statements(self) -> int:
+        """How many the function has, with its `return` and those of the functions inside it."""
+        return sum(isinstance(node, ast.stmt) for node in ast.walk(ast.parse(self.body)))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it computes on integers alone, so that no order of operations changes its results."""
+        return all("int" in argument.dtype for argument in self.arguments) and "float" not in self.body
+
+    @property
+    def function(self) -> str:
+        names = ", ".join(argument.name for argument in self.arguments)
+        return f"def program({names}):\n{textwrap.indent(self.body, '    ')}"
+
+    @property
+    def script(self) -> str:
+        """A file that needs JAX alone. It runs the function eagerly and compiled, and prints both results."""
+        return self.edited or _part("script").format(
+            compiler=self.compiler,
+            helpers=_part("scatter_both") + "\n\n" if "scatter_both" in self.body else "",
+            function=self.function,
+            arguments=[(argument.shape, argument.dtype) for argument in self.arguments],
+            integers=list(self.integers),
+            donate=tuple(n for n, argument in enumerate(self.arguments) if argument.name in self.donated),
+            options=dict(self.options),
+            devices=self.devices,
+        )
+
+    @staticmethod
+    def parse(text: str, file: str = "<program>") -> Program:
+        """Reads a script without running it. Raises `HloError` unless it defines `program` and its arguments."""
+        try:
+            tree = ast.parse(text, file)
+        except (SyntaxError, ValueError) as error:
+            line, column = getattr(error, "lineno", 1) or 1, getattr(error, "offset", 1) or 1
+            raise HloError(f"{file}:{line}:{column}: error: {error.args[0]}") from None
+        functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+        if not {"program", "arguments"} <= functions.keys():
+            raise HloError(
+                f"{file}:1:1: error: a program to test defines `program` and `arguments`, as a finding does\n"
+                "  For any other JAX script, use `hlocheck run`."
+            )
+        names = [parameter.arg for parameter in functions["program"].args.args]
+        compiler = re.search(r"(?m)^# Compiler: *(\S+)", text)
+        program = Program(
+            body=ast.unparse(ast.Module(functions["program"].body, [])).replace("\n\n", "\n") + "\n",
+            arguments=tuple(Argument(name, (), "") for name in names),
+            compiler=compiler[1] if compiler else "",
+        )
+        try:
+            program = _with_constants(program, _constants(tree))
+        except (ValueError, TypeError, LookupError):
+            return replace(program, edited=text)
+        return (
+            program
+            if ast.dump(ast.parse(program.script)) == ast.dump(tree)
+            else replace(program, edited=text)
+        )
+
+
+def _constants(tree: ast.Module) -> dict[str, Any]:
+    return {
+        ast.unparse(node.targets[0]): ast.literal_eval(node.value)
+        for node in tree.body
+        if isinstance(node, ast.Assign)
+    }
+
+
+def _with_constants(program: Program, constants: dict[str, Any]) -> Program:
+    names = [argument.name for argument in program.arguments]
+    types = zip(names, constants["TYPES"], strict=True)
+    return replace(
+        program,
+        arguments=tuple(Argument(name, tuple(shape), dtype) for name, (shape, dtype) in types),
+        donated=tuple(names[number] for number in constants["DONATE"]),
+        options=tuple(dict(constants["OPTIONS"]).items()),
+        devices=constants["DEVICES"],
+        integers=tuple(map(tuple, constants["INTEGERS"])),
+    )
+
+
+@cache
+def _part(name: str) -> str:
+    return (resources.files(__package__) / f"{name}.txt").read_text("utf-8")

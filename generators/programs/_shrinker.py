@@ -1,0 +1,257 @@
+"""Shrinks a program by editing its source.
+
+No edit makes a result undefined: subscripts, which keep a scatter's indices apart, and lambdas, which keep a
+loop's counter, are never entered.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import math
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+from hlocheck.generators.programs._program import Argument, Program
+from hlocheck.generators.programs._syntax import (
+    blocks,
+    expressions,
+    operands,
+    reads,
+    replaced,
+    spliced,
+    substituted,
+    tidied,
+)
+
+Type = tuple[tuple[int, ...], str]
+Tracer = Callable[[Program], Mapping[int, Type] | None]
+"""Traces a program in which `note(n, value)` returns the value, and gives the type of each noted array.
+
+It gives None if JAX refuses the program.
+"""
+
+FEW_STATEMENTS = 8
+_DTYPE = re.compile(r"\b(?:b?float|u?int)\d+\b")
+_SHORT_LINE = 90
+
+
+def shrink(
+    program: Program,
+    still_fails: Callable[[Program], bool],
+    trace: Tracer,
+    plain_compiler: str,
+    deadline: float = math.inf,
+) -> Program:
+    """The simplest program found by `deadline`, a `time.monotonic()`, for `plain_compiler` if that fails too."""
+    search, before = _Search(program, still_fails, trace, deadline), None
+    settings = partial(_settings, plain_compiler)
+    while search.best != before:
+        before = search.best
+        for edit in (settings, _results, _unwrappings, search.simplifications, _deletions):
+            search.apply(edit)
+    search.apply(_inlinings)
+    return search.best
+
+
+class _Search:
+    def __init__(
+        self, program: Program, still_fails: Callable[[Program], bool], trace: Tracer, deadline: float
+    ) -> None:
+        self.best, self._still_fails, self._trace, self._deadline = program, still_fails, trace, deadline
+        self._tried = {program}
+        self._largest = _largest(self._types(program, ast.parse(program.body)) or {})
+
+    def apply(self, edit: Callable[[Program], Iterator[Program]]) -> None:
+        """Goes once through the edit's candidates. After a success it goes on from the same place."""
+        failures = 0
+        while True:
+            for number, candidate in enumerate(edit(self.best)):
+                if time.monotonic() >= self._deadline:
+                    return
+                if number >= failures and self._accepts(candidate):
+                    self.best, failures = candidate, number
+                    break
+            else:
+                return
+
+    def _accepts(self, candidate: Program) -> bool:
+        if candidate in self._tried:
+            return False
+        self._tried.add(candidate)
+        # An edit that changes a shape can make two arrays broadcast to one that no device could hold.
+        types = self._types(candidate, ast.parse(candidate.body))
+        return types is not None and _largest(types) <= self._largest and self._still_fails(candidate)
+
+    def _types(self, program: Program, tree: ast.Module) -> dict[ast.expr, Type] | None:
+        nodes = list(expressions(tree))
+        notes: dict[int, object] = {}
+        for number, node in reversed(list(enumerate(nodes))):
+            arguments = [ast.Constant(number), copy.deepcopy(node, notes)]
+            notes[id(node)] = ast.Call(ast.Name("note"), arguments, [])
+        noted = self._trace(replace(program, body=ast.unparse(copy.deepcopy(tree, notes)) + "\n"))
+        return None if noted is None else {nodes[number]: found for number, found in noted.items()}
+
+    def simplifications(self, program: Program) -> Iterator[Program]:
+        """Puts a part of an expression in its place, or else an argument."""
+        tree = ast.parse(program.body)
+        types = self._types(program, tree) or {}
+        whole = {getattr(statement, "value", None) for block in blocks(tree) for statement in block} | set(
+            _returned(tree)
+        )
+        for node in expressions(tree):
+            if node not in types or not types[node][0] or isinstance(node, ast.Name) or _is_index(node):
+                continue
+            for part in _parts_of_type(node, types[node], types):
+                yield _with(program, replaced(tree, node, part))
+            if node in whole and (first := next(iter(operands(node)), None)) in types:
+                yield _with(program, replaced(tree, node, first))
+            if len(list(ast.walk(node))) > 2:
+                yield _as_argument(program, tree, node, types[node])
+
+
+def _is_index(node: ast.expr) -> bool:
+    return "jnp.arange" in ast.unparse(node) and not any(isinstance(n, ast.Subscript) for n in ast.walk(node))
+
+
+def _largest(types: Mapping[ast.expr, Type]) -> int:
+    return max((math.prod(shape) for shape, _ in types.values()), default=0)
+
+
+def _parts_of_type(node: ast.expr, wanted: Type, types: Mapping[ast.expr, Type]) -> Iterator[ast.expr]:
+    for operand in operands(node):
+        if types.get(operand) != wanted:
+            yield from _parts_of_type(operand, wanted, types)
+        elif not _is_index(operand):
+            yield operand
+
+
+def _as_argument(program: Program, tree: ast.Module, node: ast.expr, kind: Type) -> Program:
+    taken = {argument.name for argument in program.arguments}
+    name = next(name for n in range(len(taken) + 1) if (name := f"x{n + 1}") not in taken)
+    extended = replace(program, arguments=(*program.arguments, Argument(name, *kind)))
+    return _with(extended, replaced(tree, node, ast.Name(name, ast.Load())))
+
+
+def _with(program: Program, tree: ast.Module) -> Program:
+    """The program with this body, tidied, and with only the arguments that it reads."""
+    tree = tidied(tree)
+    read = reads(tree)
+    return replace(
+        program,
+        body=ast.unparse(tree).replace("\n\n", "\n") + "\n",
+        arguments=tuple(argument for argument in program.arguments if read[argument.name]),
+        donated=tuple(name for name in program.donated if read[name]),
+    )
+
+
+def _settings(plain_compiler: str, program: Program) -> Iterator[Program]:
+    if program.options:
+        yield replace(program, options=())
+    for option in program.options:
+        yield replace(program, options=tuple(other for other in program.options if other != option))
+    yield replace(program, compiler=plain_compiler)
+    yield replace(program, devices=1)
+    # Integers give the same numbers on every device, whatever the order of operations.
+    if {argument.dtype for argument in program.arguments} | set(_DTYPE.findall(program.body)) != {"int32"}:
+        for dtype in ("int32", "float32"):
+            arguments = (each._replace(dtype=dtype) if each.shape else each for each in program.arguments)
+            yield replace(program, body=_DTYPE.sub(dtype, program.body), arguments=tuple(arguments))
+    for name in program.donated:
+        yield replace(program, donated=tuple(other for other in program.donated if other != name))
+
+
+def _returned(tree: ast.Module) -> list[ast.expr]:
+    match tree.body[-1]:
+        case ast.Return(ast.Tuple(values)):
+            return values
+        case ast.Return(ast.expr() as value):
+            return [value]
+    return []
+
+
+def _results(program: Program) -> Iterator[Program]:
+    """Returns less, or returns what a result was made from."""
+    tree = ast.parse(program.body)
+    values = _returned(tree)
+
+    def returning(kept: list[ast.expr]) -> Program:
+        value = kept[0] if len(kept) == 1 else ast.Tuple(kept, ast.Load())
+        return _with(program, spliced(tree, tree.body[-1], [ast.Return(value)]))
+
+    for at in reversed(range(len(values))):
+        others = values[:at] + values[at + 1 :]
+        if others:
+            yield returning(others)
+    made = {
+        statement.targets[0].id: statement.value
+        for statement in tree.body
+        if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name)
+    }
+    for at, value in enumerate(values):
+        if isinstance(value, ast.Name) and value.id in made:
+            sources = [ast.Name(name, ast.Load()) for name in reads(made[value.id]) if name in made]
+            if sources:
+                yield returning([*values[:at], *sources, *values[at + 1 :]])
+
+
+def _unwrappings(program: Program) -> Iterator[Program]:
+    """Runs the function of a loop, branch or transformation just once, in line, or not at all."""
+    tree = ast.parse(program.body)
+    functions = {node.name: node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+    for statement in (statement for block in blocks(tree) for statement in block):
+        if not isinstance(statement, ast.Assign):
+            continue
+        for function in (functions[name] for name in reads(statement.value) if name in functions):
+            names = [parameter.arg for parameter in function.args.args]
+            if (given := _arguments_of(statement.value, len(names))) is None:
+                continue
+            if isinstance(given[-1], ast.Tuple) or len(given) > 1:
+                state = [value for value in given if not isinstance(value, ast.Constant)]
+                passed_on = state[0] if len(state) == 1 else ast.Tuple(state, ast.Load())
+                yield _with(program, replaced(tree, statement.value, passed_on))
+            *lines, last = substituted(
+                ast.Module(function.body, []), dict(zip(names, given, strict=False))
+            ).body
+            if isinstance(last, ast.Return) and last.value:
+                inlined = [*lines, ast.Assign(statement.targets, last.value, lineno=0)]
+                yield _with(program, spliced(tree, statement, inlined))
+
+
+def _arguments_of(call: ast.expr, count: int) -> list[ast.expr] | None:
+    """What a call of one of JAX's higher-order functions gives its function, the first time."""
+    match call:
+        case ast.Call(ast.Attribute(attr="fori_loop"), [*_, state]):
+            return [ast.Constant(1), state]
+        case ast.Subscript(ast.Call(ast.Attribute(attr="while_loop"), [*_, ast.Tuple([_, state])])):
+            return [ast.Constant(1), state]
+        case ast.Call(ast.Attribute(attr="scan"), [_, state, _]):
+            return [state, ast.Constant(1)]
+        case ast.Call(_, arguments) if len(arguments) >= count:
+            return arguments[-count:]
+    return None
+
+
+def _deletions(program: Program) -> Iterator[Program]:
+    """Leaves out a write to a mutable reference."""
+    tree = ast.parse(program.body)
+    for statement in (statement for block in blocks(tree) for statement in block):
+        match statement:
+            case ast.AugAssign() | ast.Assign([ast.Subscript()]):
+                yield _with(program, spliced(tree, statement, []))
+
+
+def _inlinings(program: Program) -> Iterator[Program]:
+    """Writes a value that is read once where it is read, if the line stays short or the program is long."""
+    tree = ast.parse(program.body)
+    read = reads(tree)
+    for statement in (statement for block in blocks(tree) for statement in block):
+        match statement:
+            case ast.Assign([ast.Name(name)], value) if read[name] == 1:
+                shorter = _with(program, substituted(tree, {name: value}))
+                new_lines = set(shorter.body.splitlines()) - set(program.body.splitlines())
+                if program.statements > FEW_STATEMENTS or all(len(line) <= _SHORT_LINE for line in new_lines):
+                    yield shorter

@@ -1,0 +1,90 @@
+"""What a compiler is checked for on one program."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from hlocheck import hlo
+from hlocheck._compilers.blame import pass_that_changes_results
+from hlocheck._compilers.causes import cause_of
+from hlocheck._compilers.client import Broke, Client, Refused, scratch_folder
+from hlocheck._compilers.properties import COMPILES, RESULTS, STORAGE
+from hlocheck._jax import Compiler
+from hlocheck._jax.judging import judge_compiled
+from hlocheck._processes import TimedOut
+from hlocheck._subjects.outcome import Failure, Listing, Outcome, gist
+from hlocheck.generators.programs import Program
+from hlocheck.oracles import Verdict
+
+WRONG_NUMBERS = "Wrong numbers on the CPU"
+
+
+def check(client: Client, program: Program, *, full: bool, run: bool) -> Outcome:
+    """With `full`, machine code is made. With `run`, a program for the CPU is also run beside eager execution."""
+    outcome = Outcome()
+    try:
+        verdict = _verdict(client, program, full)
+        outcome._checked.add(COMPILES)
+        _record_storage(outcome, program, verdict)
+        if run and program.compiler == "cpu":
+            _record_results(outcome, client, program, verdict)
+    except Refused as error:
+        outcome.skipped[COMPILES] = f"refused: {error}"
+    except Broke as error:
+        outcome._checked.add(COMPILES)
+        place = re.findall(r"(?m)^in (xla::.*)", str(error))[:2]
+        message = f"on {program.compiler}, XLA fails: {gist(str(error))}\n{error}"
+        outcome.failures.append(Failure(COMPILES, "crash", message, " in ".join([gist(str(error)), *place])))
+    except TimedOut as error:
+        outcome._checked.add(COMPILES)
+        outcome.failures.append(Failure(COMPILES, "timeout", f"on {program.compiler}, XLA hangs\n{error}"))
+    outcome._premises = set(outcome._checked)
+    return outcome
+
+
+def has_wrong_numbers(failure: Failure) -> bool:
+    return any(listing.title == WRONG_NUMBERS for listing in failure._listings)
+
+
+def _verdict(client: Client, program: Program, full: bool) -> Verdict:
+    with scratch_folder() as folder:
+        client.compile_to(folder, program, full=full)
+        try:
+            return judge_compiled(folder, Compiler.named(program.compiler)).verdict
+        except hlo.HloError as error:
+            return Verdict("unknown", reason=f"the dump cannot be read: {str(error).partition('error: ')[2]}")
+
+
+def _record_storage(outcome: Outcome, program: Program, verdict: Verdict) -> None:
+    if verdict.status == "unknown":
+        outcome.undecided[STORAGE] = verdict.reason
+        return
+    outcome._checked.add(STORAGE)
+    if verdict.status == "unsafe" and verdict.witness:
+        cause = cause_of(verdict.witness)
+        message = f"on {program.compiler}, {cause}\n{verdict.witness.text}"
+        outcome.failures.append(Failure(STORAGE, "unsound", message, cause, witness=verdict.witness))
+
+
+def _record_results(outcome: Outcome, client: Client, program: Program, verdict: Verdict) -> None:
+    if not program.is_exact and verdict.status != "unsafe":
+        outcome.skipped[RESULTS] = "floating-point results may differ in their rounding"
+        return
+    numbers = client.run(program)
+    listings = (Listing(WRONG_NUMBERS, numbers.report),) if numbers.differ and program.is_exact else ()
+    if verdict.status == "unsafe":
+        outcome.failures[0] = replace(outcome.failures[0], _listings=listings)
+        return
+    outcome._checked.add(RESULTS)
+    if numbers.differ:
+        guilty = pass_that_changes_results(client, program)
+        message = (
+            f"on cpu, the results differ from eager execution's, though the storage is {verdict.status}\n"
+            + (
+                f"They are right without the pass {guilty}."
+                if guilty
+                else "No one pass can be left out to fix it."
+            )
+        )
+        outcome.failures.append(Failure(RESULTS, "mismatch", message, guilty_pass=guilty, _listings=listings))

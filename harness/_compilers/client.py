@@ -1,0 +1,110 @@
+"""Asks a child process to trace, compile and run programs."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hlocheck._jax import Flags, host_only_environment
+from hlocheck._processes import Crashed, LineServer
+from hlocheck.generators.programs import Program, Type
+
+# JAX keeps something of every program that it has traced.
+_REQUESTS_PER_PROCESS = 2000
+_SECONDS_TO_START = 60
+_FATAL = re.compile(r"(?m)^F\d+ \S+ +\d+ (?:\S*/)?(\S+?):\d+\] (.*)")
+_FRAME = re.compile(r"(?m)^ +@ +0x[0-9a-f]+ +(xla::[\w:]+)")
+
+
+class Refused(Exception):
+    """JAX does not accept the program, or XLA does not know one of its flags."""
+
+
+class Broke(Exception):
+    """XLA aborted, or gave an error, on a program that JAX had accepted."""
+
+
+class Numbers(NamedTuple):
+    """How a compiled program's results compare with those of eager execution."""
+
+    differ: bool
+    report: str
+
+
+class Client:
+    """Each call may raise `Refused`, `Broke` or `TimedOut`. `seconds` sums the child's CPU time by activity."""
+
+    def __init__(self, timeout: float) -> None:
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+        self._timeout, self._requests = timeout + _SECONDS_TO_START, 0
+        self._server = LineServer(
+            [sys.executable, "-m", "hlocheck._compilers.server"], host_only_environment()
+        )
+
+    def types(self, program: Program) -> dict[int, Type]:
+        """The types of the arrays that the program gives to `note`."""
+        return {
+            number: (tuple(shape), dtype) for number, (shape, dtype) in self._ask("trace", program)["types"]
+        }
+
+    def compile_to(
+        self,
+        folder: Path,
+        program: Program,
+        *,
+        flags: Flags | None = None,
+        full: bool = False,
+        passes: bool = False,
+    ) -> None:
+        self._ask("compile", program, folder=str(folder), flags=flags or {}, full=full, passes=passes)
+
+    def run(self, program: Program, flags: Flags | None = None) -> Numbers:
+        """Runs it on the CPU."""
+        answer = self._ask("run", program, flags=flags or {})
+        return Numbers(answer["differ"], answer["report"])
+
+    def stop(self) -> None:
+        self._server.stop()
+
+    def _ask(self, action: str, program: Program, **details: object) -> dict[str, Any]:
+        self._requests += 1
+        if self._requests % _REQUESTS_PER_PROCESS == 0:
+            self._server.stop()
+        with tempfile.NamedTemporaryFile("r", errors="replace") as log:
+            request = dict(
+                details, action=action, script=program.script, compiler=program.compiler, log=log.name
+            )
+            try:
+                answer = self._server.ask(json.dumps(request), self._timeout, suffix=".json")
+            except Crashed as error:
+                raise Broke(_last_words(log.read()) or str(error)) from None
+        if "refused" in answer:
+            raise Refused(answer["refused"])
+        if "failed" in answer:
+            raise Broke(answer["failed"])
+        for activity, spent in answer.get("seconds", {}).items():
+            self.seconds[activity] += spent
+        return answer
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="hlocheck-") as folder:
+        yield Path(folder)
+
+
+def _last_words(log: str) -> str:
+    """The check that failed and the innermost of XLA's frames, without the addresses and times that vary."""
+    fatal = _FATAL.search(log)
+    return (
+        "\n".join([f"{fatal[1]}: {fatal[2]}", *(f"in {name}" for name in _FRAME.findall(log)[:4])])
+        if fatal
+        else ""
+    )

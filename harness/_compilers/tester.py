@@ -1,0 +1,176 @@
+"""Tests a shipped compiler on JAX programs."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from hlocheck._campaign.findings import Finding, without_header
+from hlocheck._campaign.tally import Tally
+from hlocheck._campaign.tester import Case, Tester
+from hlocheck._compilers import blame, checks, known
+from hlocheck._compilers.client import Broke, Client, Refused
+from hlocheck._compilers.properties import RESULTS, STORAGE, chosen
+from hlocheck._jax import Compiler
+from hlocheck._processes import TimedOut
+from hlocheck._subjects.outcome import Failure, Outcome, key_of
+from hlocheck.generators._choosers import RandomChooser
+from hlocheck.generators.programs import FEATURES, Program, Type, draw_program, features_of, shrink
+
+_ANY_GPU = ("gpu:h100",) * 3 + ("gpu:a100", "gpu:small")
+# Eager execution compiles each operation alone, so a run costs as much as ten compiles.
+_RUN_ONE_IN = 10
+_WRONG_NUMBERS = frozenset(["wrong numbers"])
+_THEIR_SECONDS = ("lowering", "compiling", "running")
+
+
+class CompilerTester(Tester[Program]):
+    """`name` is what `--compiler` takes. Plain `gpu` varies the device, or takes the one that a file names."""
+
+    noun = "program"
+    size_unit = "statement"
+    suffix = ".py"
+    comment = "#"
+    batch_size = 10
+    all_features = tuple(FEATURES)
+
+    def __init__(self, name: str, timeout: float, properties: Collection[str] = ()) -> None:
+        self._compiler = Compiler.named(name)
+        self._compiler.require()
+        self._devices = _ANY_GPU if name.lower() == "gpu" else (str(self._compiler),)
+        self._client = Client(timeout)
+        self._drawing_seconds = 0.0
+        self._seen: set[str] = set()
+        self.name = f"XLA's {name.lower()} compiler in jaxlib {self._compiler.version}"
+        self.judges = "the oracle" if self._compiler.gpu else "the oracle and eager execution"
+        self.properties = chosen(name, properties)
+        self.timeout = timeout
+
+    def draw(self, seed: int, number: int) -> Case[Program]:
+        start = time.process_time()
+        choose = RandomChooser(f"{seed}/{number}")
+        program = draw_program(choose, self._devices, exact=self._is_to_be_run(number))
+        self._drawing_seconds += time.process_time() - start
+        return Case(program)
+
+    def _is_to_be_run(self, number: int | None) -> bool:
+        return RESULTS in self.properties and (number is None or number % _RUN_ONE_IN == 0)
+
+    def check(self, input: Program, number: int | None = None) -> Outcome:
+        self._client.seconds.clear()
+        start = time.process_time() - self._drawing_seconds
+        outcome = checks.check(self._client, input, full=number is None, run=self._is_to_be_run(number))
+        # Kernels are tuned only in a full compile, and tuning can change the module. No new cause rests on less.
+        if (
+            number is not None
+            and self._compiler.gpu
+            and not self._seen.issuperset(map(key_of, outcome.failures))
+        ):
+            outcome = checks.check(self._client, input, full=True, run=False)
+            self._seen.update(map(key_of, outcome.failures))
+        outcome.failures = [failure for failure in outcome.failures if failure.property in self.properties]
+        self._client.seconds["own"] += time.process_time() - start
+        self._drawing_seconds = 0.0
+        outcome._counts = {f"{activity} seconds": spent for activity, spent in self._client.seconds.items()}
+        return outcome
+
+    def fails_like(self, input: Program, failure: Failure, *, is_candidate: bool = False) -> Failure | None:
+        """Wrong numbers, once seen, must stay."""
+        if is_candidate and failure.property == RESULTS:
+            return failure if self._has_wrong_results(input, failure.guilty_pass) else None
+
+        def alike(*, full: bool, run: bool) -> Failure | None:
+            failures = checks.check(self._client, input, full=full, run=run).failures
+            return next((found for found in failures if key_of(found) == key_of(failure)), None)
+
+        found = alike(full=not is_candidate, run=not is_candidate)
+        if not (found and checks.has_wrong_numbers(failure)):
+            return found
+        found = alike(full=False, run=True) if is_candidate else found
+        return found if found and checks.has_wrong_numbers(found) else None
+
+    def _has_wrong_results(self, program: Program, guilty_pass: str) -> bool:
+        with suppress(Broke, Refused, TimedOut):
+            if program.is_exact and self._client.run(program).differ:
+                return not guilty_pass or blame.is_right_without(self._client, program, guilty_pass)
+        return False
+
+    def reduce(self, input: Program, still_fails: Callable[[Program], bool], deadline: float) -> Program:
+        smallest = input
+        if not input.edited:
+            smallest = shrink(input, still_fails, self._types, self._devices[0], deadline)
+        needed = Compiler.named(smallest.compiler).flags_on_hardware
+        return replace(smallest, options=tuple({**dict(smallest.options), **needed}.items()))
+
+    def _types(self, program: Program) -> Mapping[int, Type] | None:
+        with suppress(Broke, Refused, TimedOut):
+            return self._client.types(program)
+        return None
+
+    def parse(self, text: str, path: str) -> Program:
+        program = Program.parse(text, path)
+        compiler = program.compiler if program.compiler in self._devices else self._devices[0]
+        return replace(program, compiler=compiler, edited=without_header(program.edited))
+
+    def to_text(self, input: Program) -> str:
+        return input.script
+
+    def excerpt(self, text: str) -> str:
+        program = Program.parse(text)
+        types = (
+            f"{'donated ' * (name in program.donated)}{name}: {dtype}{list(shape)}"
+            for name, shape, dtype in program.arguments
+        )
+        return program.function if program.edited else f"# {', '.join(types)}\n{program.function}"
+
+    def size(self, input: Program) -> int:
+        return input.statements
+
+    def features(self, input: Program) -> Collection[str]:
+        return features_of(input)
+
+    def finding(
+        self, input: Program, failures: Sequence[Failure], origin: str, *, is_shrunk: bool
+    ) -> Finding:
+        finding, failure = super().finding(input, failures, origin, is_shrunk=is_shrunk), failures[0]
+        if not is_shrunk:
+            return finding
+        guilty = failure.guilty_pass
+        if failure.property == STORAGE:
+            guilty = blame.pass_that_spoils_storage(self._client, input)
+        elif failure.kind == "crash":
+            guilty = blame.pass_that_fails(self._client, input)
+        flags = " ".join(f"--{name}={str(value).lower()}" for name, value in input.options)
+        lines = [
+            finding.message,
+            f"Compiled by jaxlib {self._compiler.version} with full code generation and "
+            + (f"{flags}." if flags else "default flags."),
+            *[f"Pass: {guilty}"] * bool(guilty),
+        ]
+        listed = known.bugs_like(finding.message.splitlines()[0], guilty)
+        return replace(
+            finding,
+            message="\n".join(lines),
+            guilty_pass=guilty,
+            trigger=_WRONG_NUMBERS if checks.has_wrong_numbers(failure) else frozenset(),
+            listed_as=tuple(bug.path.stem for bug in listed),
+        )
+
+    def explains(self, known: Finding, new: Finding) -> bool:
+        """One with wrong numbers is better evidence than one without, and so is not explained by it."""
+        same_pass = not new.guilty_pass or new.guilty_pass == known.guilty_pass
+        return new.keys[0] == known.keys[0] and same_pass and new.trigger <= known.trigger
+
+    def is_certain(self, known: Finding, sighting: Finding) -> bool:
+        """On the CPU, sightings are shrunk until one gives wrong numbers."""
+        return bool(self._compiler.gpu or known.trigger or known.property != STORAGE)
+
+    def conclude(self, tally: Tally, *, is_clean_sweep: bool) -> Mapping[str, str]:
+        own = tally.counts.get("own seconds", 0.0)
+        theirs = sum(tally.counts.get(f"{activity} seconds", 0.0) for activity in _THEIR_SECONDS)
+        if not theirs:
+            return {}
+        each, share = 1000 * (own + theirs) / tally.inputs, own / (own + theirs)
+        return {"cost": f"A program took {each:.0f} ms of CPU time, {share:.0%} of it outside JAX and XLA."}

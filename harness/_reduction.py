@@ -49,25 +49,34 @@ def _own_test(words: list[str], timeout: float, module: hlo.Module) -> _Test:
 
 
 def _unsafety(module: hlo.Module) -> _Test | None:
-    if (kind := _kind_of_hazard(module)) is None:
-        return None
-    note(f"Keeping the module unsafe, with a hazard of the kind {kind}.")
-    return lambda candidate: _kind_of_hazard(candidate) == kind
+    """If the targets disagree about the module, it is kept unsafe for the newest one that finds it so."""
+    from hlocheck.oracles import Target
+
+    newest = {target.backend: target.name for target in Target.all()}
+    for target in (None, newest["cpu"], newest["gpu"], newest["tpu"]):
+        if kind := _kind_of_hazard(module, target):
+            note(f"Keeping the module unsafe{f' for {target}' if target else ''}, with a hazard of the kind {kind}.")
+            return partial(_has_hazard, kind, target)
+    return None
+
+
+def _has_hazard(kind: str, target: str | None, module: hlo.Module) -> bool:
+    return _kind_of_hazard(module, target) == kind
 
 
 UNSAFETY = Goal("a hazard", _unsafety)
 
 
-def _kind_of_hazard(module: hlo.Module) -> str | None:
+def _kind_of_hazard(module: hlo.Module, target: str | None) -> str | None:
     """A fault that no copy repairs must not shrink to a mere missing copy, nor to another kind."""
     from hlocheck._dumps import judge
-    from hlocheck.oracles._compiled import Hazard, beyond_repair
+    from hlocheck.oracles._judge import beyond_repair
 
     flat = hlo.flatten(module)
-    if not isinstance(hazard := judge(flat).witness, Hazard):
+    if not (hazard := judge(flat, target=target).witness):
         return None
-    lasting = beyond_repair(flat).witness
-    return f"{lasting.kind} that no copy repairs" if isinstance(lasting, Hazard) else hazard.kind
+    lasting = beyond_repair(flat, target).witness
+    return f"{lasting.kind} that no copy repairs" if lasting else hazard.kind
 
 
 def unsafe_file_in(folder: str) -> str:

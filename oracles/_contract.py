@@ -1,41 +1,41 @@
 """What XLA assumes of a module without verifying it. No analysis is blamed for a module that breaks this."""
 
-from hlocheck.hlo import CallGraph, Instruction, Position
-from hlocheck.oracles._names import FactsIndex
-from hlocheck.oracles._semantics import Semantics
-from hlocheck.oracles._unrolling import Read, Write
+from hlocheck.hlo import Instruction, Position
+from hlocheck.oracles._elements import Overlap
+from hlocheck.oracles._facts import FactsIndex
+from hlocheck.oracles._judge import Case
+from hlocheck.oracles._verdicts import Witness
 
 
-def self_read_excuse(semantics: Semantics, index: FactsIndex, read: Read, write: Write) -> str | None:
-    """Why it is no fault of an analysis that an instruction's own write spoils this read."""
-    updater = write.position.instruction
-    base = semantics.updates(updater).get(write.position.index)
+def overlap_excuse(case: Case, index: FactsIndex, updater: Instruction, overlap: Overlap) -> str | None:
+    """Why it is no fault of an analysis that an instruction's output lies on this operand."""
+    base = case.semantics.assumptions.promised_updates(updater).get(overlap.output)
     if base is None:
         return None
-    if base == read.slot:
+    if base == (overlap.operand, overlap.index):
         return _reads_itself(updater)
     updated = index.values_at(Position(updater.operands[base[0]], base[1]))
-    if set(updated).isdisjoint(index.values_at(read.position)):
+    if set(updated).isdisjoint(index.values_at(Position(updater.operands[overlap.operand], overlap.index))):
         return None
     return f"{updater.name} also takes the array that it updates in place as another operand"
 
 
-def planning_excuse(semantics: Semantics, used_roots: bool) -> str | None:
+def planning_excuse(case: Case, used_roots: bool) -> str | None:
     """Why copy insertion cannot be expected to make the module safe."""
-    calls = CallGraph(semantics.module)
-    for computation in filter(calls.runs_on_buffers, semantics.module.computations):
-        if used_roots and (computation.root.users or computation.root.control_successors):
+    for computation in case.graph.scopes if used_roots else ():
+        if computation.root.users or computation.root.control_successors:
             return f"the root {computation.root.name} has a user or a control successor"
-        for fusion in computation.instructions:
-            if fusion.opcode != "fusion" or not (updates := semantics.updates(fusion)):
-                continue
-            if len(set(updates.values())) < len(updates):
-                return f"two outputs of {fusion.name} update one operand in place"
-            reads = semantics.effects(fusion).reads
-            if any(s in reads and not semantics.is_aligned(fusion, s, out) for out, s in updates.items()):
-                return _reads_itself(fusion)
+    for found in case.irreparable():
+        if isinstance(found, Witness) and found.intruder:
+            updater = found.intruder.instruction
+            is_shared = found.kind == "outputs-overlap"
+            return (
+                f"two outputs of {updater.name} update one operand in place"
+                if is_shared
+                else _reads_itself(updater)
+            )
     return None
 
 
-def _reads_itself(fusion: Instruction) -> str:
-    return f"{fusion.name} reads other elements of the array that it updates in place"
+def _reads_itself(updater: Instruction) -> str:
+    return f"{updater.name} reads other elements of the array that it updates in place"

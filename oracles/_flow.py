@@ -1,163 +1,145 @@
-"""Whether value sets account for every write that can reach a position.
+"""Whether value sets account for every write that can reach a position, after any number of trips.
 
 Without SSA form, a position's set must hold each such write. In SSA form, the position must hold what was last
 bound where one of its values is defined.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from __future__ import annotations
 
-import z3
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice
 
-from hlocheck.hlo import Instruction, Position
+from hlocheck.hlo import Position
 from hlocheck.oracles._executor import Run, Token
-from hlocheck.oracles._names import FactsIndex
-from hlocheck.oracles._solver import is_satisfiable, load
-from hlocheck.oracles._unrolling import Choices, Flow, Guard, Unrolling, Write, choices_for, implied, members
+from hlocheck.oracles._facts import FactsIndex, index_text
+from hlocheck.oracles._replay import NO_REPLAY, Replayer, instructions_of
+from hlocheck.oracles._routes import Plan, Route, TripCounts, find_route, plan_for
+from hlocheck.oracles._spans import CONDITION, Origin, Scope, Span, SpanGraph, members
 from hlocheck.oracles._verdicts import Undecided, Witness
-from hlocheck.oracles._witnesses import NO_REPLAY, decisions_in, instructions_of, lay_out, name_of, sentence
+from hlocheck.oracles._words import choices_in_words, name_of, sentence
 
-_History = Sequence[tuple[Guard | None, Flow]]
-"""What one position was bound to so far, in order."""
+_MOST_DOUBTS_REPLAYED = 32
 
-
-class _Doubt(NamedTuple):
-    """A position that holds something other than its values' latest bindings, at least in form."""
-
-    guard: Guard | None
-    flow: Flow
-    histories: Sequence[_History]
+_Search = tuple[Span, frozenset[str]]
+"""A span, and those of the values in question that have not been bound again since its end."""
 
 
-def unaccounted_write(unrolling: Unrolling, index: FactsIndex, ssa_form: bool) -> Witness | None:
-    choices = _stale_binding(unrolling, index) if ssa_form else _missing_write(unrolling, index)
-    if choices is None:
-        return None
-    witness = _replay(lay_out(unrolling.semantics, choices), index, ssa_form)
-    if witness is None:
-        raise Undecided(NO_REPLAY)
-    for choice in [choice for choice, option in choices.items() if option][::-1]:
-        fewer = {**choices, choice: 0}
-        if simpler := _replay(lay_out(unrolling.semantics, fewer), index, ssa_form):
-            choices, witness = fewer, simpler
-    return witness
+class Flow:
+    """The positions of one module by name, to judge any facts about them."""
 
+    def __init__(self, graph: SpanGraph, replayer: Replayer) -> None:
+        self._graph, self._replayer = graph, replayer
+        self._positions: dict[str, tuple[Position, Origin, int]] = {}
+        """Each with its origin, and its rank in written order."""
+        for rank, (instruction, held) in enumerate(graph.held.items()):
+            path = instruction.path
+            for index, origin in held.items():
+                self._positions[path + index_text(index)] = (Position(instruction, index), origin, rank)
 
-def _missing_write(unrolling: Unrolling, index: FactsIndex) -> Choices | None:
-    # A value that is defined where nothing is written, as at a bitcast, stands for all that gets there.
-    stands_for: dict[str, int] = {}
-    for instruction, flows, _, guard in unrolling.bindings:
-        names = index.names(instruction)
-        for leaf, flow in flows.items():
-            name = names[leaf]
-            stands_for[name] = stands_for.get(name, 0) | flow.sources
-            missing = flow.sources
+    def unaccounted(self, index: FactsIndex, ssa_form: bool) -> Iterator[Witness | Undecided]:
+        doubts = self._stale_bindings(index) if ssa_form else self._missing_writes(index)
+        for route in islice(doubts, _MOST_DOUBTS_REPLAYED):
+            plan = plan_for(route, TripCounts())
+            yield _replay(self._replayer.run(plan.choices), plan, index, ssa_form) or Undecided(NO_REPLAY)
+
+    def _binding(self, name: str) -> Span:
+        """The span from a position's origin to the position itself."""
+        position, origin, rank = self._positions[name]
+        return Span(origin, position, None, 0, rank + 1, self._graph.scopes[position.instruction.parent])
+
+    def _missing_writes(self, index: FactsIndex) -> Iterator[Route]:
+        positions = self._positions
+        for name, (_, origin, _) in positions.items():
+            missing = origin.sources
+            # A value that is defined where nothing is written, as at a bitcast, stands for all that gets there.
             for value in index.held.get(name, ()):
-                missing &= ~stands_for.get(value, 0)
-            for number in members(missing):
-                return choices_for(guard, *flow.path_to(unrolling.writes[number]))
-    return None
+                if value in positions:
+                    missing &= ~positions[value][1].sources
+            if missing:
+                source = self._graph.writes[next(members(missing))]
+                way = find_route([(source, None)], origin.inputs.__contains__, TripCounts(), {})
+                yield Route(source, [*(way.spans if way else ()), self._binding(name)])
 
+    def _stale_bindings(self, index: FactsIndex) -> Iterator[Route]:
+        cleared: set[_Search] = set()
+        for name, (_, origin, _) in self._positions.items():
+            values = index.held.get(name, ())
+            if name not in values and not (origin.number >= 0 and self._write_names[origin.number] in values):
+                yield from self._walks_back(self._binding(name), values, cleared)
 
-def _stale_binding(unrolling: Unrolling, index: FactsIndex) -> Choices | None:
-    histories: dict[str, list[tuple[Guard | None, Flow]]] = {}
-    doubts = []
-    for instruction, flows, _, guard in unrolling.bindings:
-        names = index.names(instruction)
-        for leaf, flow in flows.items():
-            if names[leaf] in index.facts.values:
-                histories.setdefault(names[leaf], []).append((guard, flow))
-        for leaf, flow in flows.items():
-            values = index.held.get(names[leaf], ())
-            for value in values:
-                if value in histories:
-                    bound_under, bound = histories[value][-1]
-                    if bound is flow and (
-                        bound_under is guard or not bound_under or bound_under in implied(guard)
-                    ):
-                        break
+    @cached_property
+    def _write_names(self) -> list[str]:
+        return [w.position.instruction.path + index_text(w.position.index) for w in self._graph.writes]
+
+    def _walks_back(self, last: Span, values: Sequence[str], cleared: set[_Search]) -> Iterator[Route]:
+        """Each walk from a write to `last` that meets none of the values where it was bound for the last time."""
+        later: dict[_Search, _Search | None] = {
+            (last, frozenset(v for v in values if v in self._positions)): None
+        }
+        rebinding: dict[_Search, str] = {}
+        pending, is_clear = list(later), True
+        for search in pending:
+            span, fresh = search
+            origin = span.origin
+            for value in sorted(fresh):
+                position, bound, rank = self._positions[value]
+                if bound is origin and rank < span.rank and self._always_precedes(position, span.scope):
+                    break
+                if bound is not origin and origin.rank <= rank < span.rank:
+                    rebinding[search], fresh = value, fresh - {value}
             else:
-                doubts.append(_Doubt(guard, flow, [tuple(histories.get(value, ())) for value in values]))
-    return _confirm(unrolling, doubts) if doubts else None
+                if origin.number >= 0:
+                    is_clear = False
+                    yield self._route(search, later, rebinding)
+                for earlier in ((move, fresh) for move in origin.inputs):
+                    if earlier not in later and earlier not in cleared:
+                        later[earlier] = search
+                        pending.append(earlier)
+        if is_clear:
+            cleared.update(pending)
 
-
-def _confirm(unrolling: Unrolling, doubts: Sequence[_Doubt]) -> Choices | None:
-    """Ask Z3 for choices under which a doubt is real. A flow is a term whose value is a write's number."""
-    lines = []
-    for guard in unrolling.guards:
-        choice = f"c{guard.options[0].number}"
-        if not guard.option:
-            lines.append(f"(declare-const {choice} Int)(assert (<= 0 {choice} {len(guard.options) - 1}))")
-        lines.append(
-            f"(define-fun g{guard.number} () Bool (and {_holds(guard.parent)} (= {choice} {guard.option})))"
+    def _always_precedes(self, position: Position, scope: Scope) -> bool:
+        """Whether a run that gets to the scope makes all the choices around a position that is written earlier."""
+        around = self._graph.scopes[position.instruction.parent]
+        return all(
+            choice in scope or (choice[0].opcode, choice[1]) == ("while", CONDITION) for choice in around
         )
-    terms: dict[Flow, str] = {}
-    for binding in unrolling.bindings:
-        for flow in binding.flows.values():
-            if isinstance(flow, Write):
-                terms[flow] = str(flow.number)
-            elif flow not in terms:
-                terms[flow] = f"f{len(terms)}"
-                lines.append(f"(define-fun {terms[flow]} () Int {_latest(flow.options, terms)})")
-    real = [
-        f"(and {_holds(guard)} {' '.join(f'(distinct {terms[flow]} {_latest(h, terms)})' for h in histories)})"
-        for guard, flow, histories in doubts
-    ]
-    solver = load("\n".join([*lines, f"(assert (or {' '.join(real)}))"]), "QF_LIA")
-    if not is_satisfiable(solver):
-        return None
-    model = solver.model()
-    firsts = [guard for guard in unrolling.guards if not guard.option]
-    return {g.choice: model.eval(z3.Int(f"c{g.number}"), model_completion=True).as_long() for g in firsts}
+
+    def _route(
+        self, first: _Search, later: dict[_Search, _Search | None], rebinding: dict[_Search, str]
+    ) -> Route:
+        walk = [first]
+        while following := later[walk[-1]]:
+            walk.append(following)
+        route = Route(first[0].origin, [span for span, _ in walk])
+        for hit, search in enumerate(walk):
+            if search in rebinding:
+                binding = self._binding(rebinding[search])
+                return route._replace(intruder=Origin(binding.position, -1, 0, 0, binding.scope), hit=hit)
+        return route
 
 
-def _holds(guard: Guard | None) -> str:
-    return f"g{guard.number}" if guard else "true"
-
-
-def _latest(history: _History, terms: Mapping[Flow, str]) -> str:
-    """The last flow whose guard holds, or no write at all."""
-    cases = "".join(f"(ite {_holds(guard)} {terms[flow]} " for guard, flow in reversed(history))
-    return f"{cases}(- 1){')' * len(history)}"
-
-
-def _replay(run: Run, index: FactsIndex, ssa_form: bool) -> Witness | None:
+def _replay(run: Run, plan: Plan, index: FactsIndex, ssa_form: bool) -> Witness | None:
     bound: dict[str, list[Token]] = {}
-    ran: list[tuple[Instruction, tuple[int, ...]]] = []
-    for instruction, trips, contents in run.bound:
-        ran.append((instruction, trips))
-        names = index.names(instruction)
+    for instruction, trips, contents, tasks_done in run.bound:
+        names = {leaf: instruction.path + index_text(leaf) for leaf in contents}
         for leaf, token in contents.items():
             bound.setdefault(names[leaf], []).append(token)
         for leaf, token in contents.items():
             values = index.held.get(names[leaf], ())
-            if ssa_form:
-                is_accounted = any(bound.get(value, [])[-1:] == [token] for value in values)
-            else:
-                is_accounted = any(
-                    t.position == token.position for value in values for t in bound.get(value, ())
-                )
-            if not is_accounted:
-                return _describe(run, ran, Token(Position(instruction, leaf), trips), token, values)
+            if ssa_form and any(bound.get(value, [])[-1:] == [token] for value in values):
+                continue
+            if not ssa_form and any(t.position == token.position for v in values for t in bound.get(v, ())):
+                continue
+            at = Token(Position(instruction, leaf), trips)
+            what = "writes a new array" if at == token else f"holds what {name_of(*token)} wrote"
+            claim = f"only {' and '.join(values)}" if values else "no value"
+            text = sentence(
+                choices_in_words(plan, TripCounts()),
+                f"{name_of(*at)} {what}, but the facts put {claim} there",
+            )
+            return Witness(
+                text, instructions_of(run.tasks[:tasks_done]), token.position, reader=instruction, kind="flow"
+            )
     return None
-
-
-def _describe(
-    run: Run,
-    ran: Sequence[tuple[Instruction, tuple[int, ...]]],
-    at: Token,
-    token: Token,
-    values: Sequence[str],
-) -> Witness:
-    finished = set(ran)
-    # A while or conditional decides before it is bound, so look for the last task of anything that is.
-    end = max(
-        (n for n, task in enumerate(run.tasks) if (task.instruction, task.trips) in finished), default=0
-    )
-    while end + 1 < len(run.tasks) and run.tasks[end + 1].instruction in (None, at.position.instruction):
-        end += 1
-    tasks = run.tasks[: end + 1]
-    what = "writes a new array" if at == token else f"holds what {name_of(*token)} wrote"
-    claim = f"only {' and '.join(values)}" if values else "no value"
-    text = sentence(decisions_in(run, tasks), f"{name_of(*at)} {what}, but the facts put {claim} there")
-    return Witness(text, instructions_of(tasks), token.position, reader=at.position.instruction)

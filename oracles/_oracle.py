@@ -1,61 +1,64 @@
-"""The questions that the harness asks about one module."""
+"""The questions that the harness asks about an analysis's facts. Each is put to the one judge."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import combinations
 
-from hlocheck.hlo import CallGraph, Facts, Index, Instruction, Module, OrderingName, Position
-from hlocheck.oracles._claims import Claims
-from hlocheck.oracles._collisions import Collision, Order, collisions
-from hlocheck.oracles._contract import planning_excuse, self_read_excuse
-from hlocheck.oracles._effects import Slot
-from hlocheck.oracles._flow import unaccounted_write
-from hlocheck.oracles._names import FactsIndex, Storage, position_names
-from hlocheck.oracles._pairs import colliding_pairs
-from hlocheck.oracles._placement import Placement
-from hlocheck.oracles._semantics import Semantics
-from hlocheck.oracles._unrolling import Read, Unrolling, Write
-from hlocheck.oracles._verdicts import Undecided, Verdict, Witness
-from hlocheck.oracles._witnesses import replay
-
-_Excuse = Callable[[Read, Write], str | None]
+from hlocheck.hlo import Facts, Instruction, Module, OrderingName, Slice
+from hlocheck.oracles._contract import overlap_excuse, planning_excuse
+from hlocheck.oracles._elements import Overlap
+from hlocheck.oracles._facts import Claims, FactsIndex
+from hlocheck.oracles._flow import Flow
+from hlocheck.oracles._hazards import Hits, Sharing, hazards
+from hlocheck.oracles._judge import Case
+from hlocheck.oracles._misplacement import misplaced
+from hlocheck.oracles._placement import Memory, by_facts
+from hlocheck.oracles._search import can_be_read
+from hlocheck.oracles._spans import members
+from hlocheck.oracles._targets import Target
+from hlocheck.oracles._verdicts import Undecided, Verdict, verdict_of
 
 
 class Oracle:
-    """Judges facts about a flat module, over every legal order, every branch and up to `trips` trips of a loop.
+    """Judges facts about a flat module, over every legal order, every branch and any number of trips of each loop.
 
-    The module must not change while the oracle is in use. Facts must be well-formed.
+    `target` is the version of XLA whose rules the facts follow, by default 2.21. With `trips`, storage is judged
+    only on runs in which no loop makes more trips than that. The module must not change while the oracle is in use,
+    and facts must be well-formed.
     """
 
-    def __init__(self, module: Module, *, trips: int = 2) -> None:
-        self._semantics = Semantics(module)
-        self._trips = trips
-        self._names = cache(position_names)
-        self._orders: dict[OrderingName, Order] = {}
-        self._last_index: FactsIndex | None = None
-        self._last_buffers: tuple[FactsIndex, Storage] | None = None
+    def __init__(
+        self, module: Module, *, trips: int | None = None, target: Target | str | None = None
+    ) -> None:
+        target = target or "xla-2.21"
+        self._case = Case(module, Target.named(target) if isinstance(target, str) else target, trips)
+        self._readings: list[_Reading] = []
 
     def flow(self, facts: Facts, *, ssa_form: bool = True) -> Verdict:
         """Do the values at each position account for every write that can get there?"""
-        return _decide(lambda: _verdict(unaccounted_write(self._unrolling, self._index(facts), ssa_form)))
+        return verdict_of(lambda: self._flow.unaccounted(self._read(facts).index, ssa_form))
 
     def must_alias(self, facts: Facts) -> Verdict:
         """Are reads in their sources' buffers, updates in their operands', and outputs in their aliases'?"""
-
-        def question() -> Verdict:
-            witness = Placement(self._unrolling, self._buffers(facts)).misplaced()
-            return _verdict(witness, premise=bool(facts.buffers or witness))
-
-        return _decide(question)
+        verdict = verdict_of(lambda: misplaced(self._read(facts).memory, self._case.replayer))
+        return verdict if facts.buffers or verdict.witness else replace(verdict, premise=False)
 
     def buffer(self, facts: Facts, ordering: OrderingName) -> Verdict:
         """Is a buffer that holds no interfering values never clobbered?"""
+        reading, excuses = self._read(facts), []
+
+        def is_excused(updater: Instruction, overlap: Overlap) -> bool:
+            excuses.append(overlap_excuse(self._case, reading.index, updater, overlap))
+            return excuses[-1] is not None
 
         def question() -> Verdict:
-            claims = self._claims(facts, ordering)
-            verdict = self._search(ordering, self._buffers(facts), claims.own_writes(), self._excuse(facts))
-            return replace(verdict, premise=any(map(claims.is_sound, claims.several)))
+            claims, writes_to = reading.claims(ordering), reading.memory.writes_to
+            sound = {buffer: writes for buffer, writes in writes_to.items() if claims.is_sound(buffer)}
+            verdict = self._judge(reading, sound, ordering, is_excused)
+            if verdict.status == "safe" and (excuse := next(filter(None, excuses), None)):
+                verdict = Verdict("outside", reason=excuse)
+            return replace(verdict, premise=any(buffer in sound for buffer in claims.several))
 
         return _decide(question)
 
@@ -63,30 +66,25 @@ class Oracle:
         """Could any two buffers that do not interfere be one piece of storage?"""
 
         def question() -> Verdict:
-            free = self._claims(facts, ordering).free_writes()
-            return replace(self._search(ordering, self._buffers(facts), free), premise=any(free.values()))
+            reading = self._read(facts)
+            free = reading.claims(ordering).free_writes(reading.memory.places, reading.memory.writes_to)
+            return replace(self._judge(reading, free, ordering), premise=any(free.values()))
 
         return _decide(question)
 
     def planned(self, facts: Facts, storage: Mapping[str, Hashable], ordering: OrderingName) -> Verdict:
         """Is every run right, and read-only storage left alone, if each value is where `storage` puts it?"""
+        return _decide(
+            lambda: self._case.judge(by_facts(self._case.graph, self._read(facts).index, storage), ordering)
+        )
 
-        def question() -> Verdict:
-            cells = self._storage(facts, storage.__getitem__)
-            placement = Placement(self._unrolling, cells)
-            if witness := placement.misplaced() or placement.read_only_overwritten():
-                return _verdict(witness)
-            return self._search(ordering, cells, cells.writes_to)
-
-        return _decide(question)
-
-    def planning_excuse(self, *, used_roots: bool = True) -> str | None:
+    def planning_excuse(self, *, used_roots: bool = False) -> str | None:
         """Why copy insertion cannot be expected to make this module safe, if that is so.
 
-        `used_roots` excuses a root that has a user or a control successor, which XLA's pass does not expect.
+        `used_roots` also excuses a root that has a user or a control successor. JAX makes such roots.
         """
         try:
-            return planning_excuse(self._semantics, used_roots)
+            return planning_excuse(self._case, used_roots)
         except Undecided:
             return None  # `planned` will say what is not modelled.
 
@@ -96,124 +94,116 @@ class Oracle:
         A buffer goes by the name of its first value. An operand is taken to collide with a result unless
         each of its elements is needed for the same element only.
         """
-
-        def spares(read: Read, write: Write) -> bool:
-            return self._semantics.is_aligned(write.position.instruction, read.slot, write.position.index)
-
+        reading = self._read(facts)
         try:
-            pairs = colliding_pairs(self._order(ordering), self._buffers(facts), spares)
+            pairs, values = self._colliding(reading.memory, ordering), reading.values
         except Undecided:
             return None
-        return {str(buffer): set(map(str, others)) for buffer, others in pairs.items()}
+        return {values[buffer][0]: {values[other][0] for other in others} for buffer, others in pairs.items()}
 
     def precision(self, facts: Facts, ordering: OrderingName) -> tuple[int, int]:
         """How many pairs of buffers are said to interfere, and how many of those could share storage.
 
         Counts writable buffers of one shape that are each free of interference.
         """
-        colliding = self.colliding_buffers(facts, ordering)
-        if colliding is None:
+        reading = self._read(facts)
+        try:
+            colliding, claims = self._colliding(reading.memory, ordering), reading.claims(ordering)
+        except Undecided:
             return 0, 0
-        claims, storage = self._claims(facts, ordering), self._buffers(facts)
-        writes = list(zip(storage.cell_of_write, (w.position for w in self._unrolling.writes), strict=True))
-        read_only = {cell for cell, at in writes if at.instruction.opcode in ("constant", "parameter")}
+        writes = [
+            (p, w.position) for p, w in zip(reading.memory.places, self._case.graph.writes, strict=True) if p
+        ]
+        read_only = {buffer for buffer, at in writes if at.instruction.opcode in ("constant", "parameter")}
         shapes = {
-            c: at.shape for c, at in writes if c is not None and c not in read_only and claims.is_sound(c)
+            buffer: at.shape for buffer, at in writes if buffer not in read_only and claims.is_sound(buffer)
         }
         called = [
             (a, b) for a, b in combinations(shapes, 2) if shapes[a] == shapes[b] and not claims.are_free(a, b)
         ]
-        return len(called), sum(b not in colliding[str(a)] for a, b in called)
+        return len(called), sum(b not in colliding[a] for a, b in called)
 
     @cached_property
-    def _unrolling(self) -> Unrolling:
-        if not CallGraph(self._semantics.module).is_flat:
-            raise Undecided("a computation has several callers: flatten the module first")
-        return Unrolling(self._semantics, self._trips)
+    def _flow(self) -> Flow:
+        return Flow(self._case.graph, self._case.replayer)
 
-    def _order(self, name: OrderingName) -> Order:
-        if name not in self._orders:
-            self._orders[name] = Order(self._unrolling, name)
-        return self._orders[name]
+    def _read(self, facts: Facts) -> "_Reading":
+        """The harness asks about two sets of facts in turn: with phis and without."""
+        for reading in self._readings:
+            if reading.index.facts is facts:
+                return reading
+        self._readings = [_Reading(self._case, facts), *self._readings[:1]]
+        return self._readings[0]
 
-    def _index(self, facts: Facts) -> FactsIndex:
-        if self._last_buffers and self._last_buffers[0].facts is facts:
-            return self._last_buffers[0]
-        if self._last_index is None or self._last_index.facts is not facts:
-            self._last_index = FactsIndex(facts, self._names)
-        return self._last_index
-
-    def _storage(self, facts: Facts, cell_of: Callable[[str], Hashable]) -> Storage:
-        if self._unrolling.tuple_select:
-            raise Undecided(
-                f"{self._unrolling.tuple_select.name} selects tuples, so a position has no single cell"
-            )
-        return Storage(self._unrolling, self._index(facts), cell_of)
-
-    def _buffers(self, facts: Facts) -> Storage:
-        index = self._index(facts)
-        if self._last_buffers is None or self._last_buffers[0] is not index:
-            self._last_buffers = index, self._storage(facts, index.buffer_of)
-        return self._last_buffers[1]
-
-    def _claims(self, facts: Facts, ordering: OrderingName) -> Claims:
-        if ordering not in facts.interference or facts.interference[ordering].rows is None:
-            raise Undecided(f"the facts have no pairs for the {ordering} ordering")
-        return Claims(self._index(facts), self._buffers(facts), facts.interference[ordering])
-
-    def _excuse(self, facts: Facts) -> _Excuse:
-        return lambda read, write: self_read_excuse(self._semantics, self._index(facts), read, write)
-
-    def _search(
+    def _judge(
         self,
+        reading: "_Reading",
+        rivals: Mapping[Slice, int],
         ordering: OrderingName,
-        storage: Storage,
-        rivals: Mapping[Hashable, int],
-        excuse: _Excuse = lambda read, write: None,
+        is_excused: Callable[[Instruction, Overlap], bool] = lambda updater, overlap: False,
     ) -> Verdict:
-        """Look for a run in which one of a cell's `rivals` spoils a read of that cell."""
-        excused: list[str] = []
-        doubts: list[str] = []
+        def uncompared() -> Iterator[Undecided]:
+            # Facts have no pairs for what an async-start wraps. `planned` judges that storage.
+            wrapped = tuple(f"{computation.name}/" for computation in self._case.graph.wrapped)
+            for value in (v for v in reading.claims(ordering).uncompared if not v.startswith(wrapped)):
+                yield Undecided(
+                    f"the facts do not compare {value}, which is in a written buffer, with other values"
+                )
 
-        def spares(read: Read, write: Write) -> bool:
-            writer, output = write.position
-            if self._semantics.is_aligned(writer, read.slot, output):
-                return True
-            if reason := excuse(read, write):
-                excused.append(reason)
-                return True
-            hazard = self._semantics.hazard(writer, read.slot, output)
-            if hazard.status == "unknown":
-                doubts.append(hazard.text)
-            return hazard.status != "unsafe"
+        sharing = Sharing(
+            reading.memory, rivals, ordering, is_pairwise=True, names_an_element=False, is_excused=is_excused
+        )
+        return verdict_of(lambda: hazards(sharing, self._case.replayer), uncompared)
 
-        order = self._order(ordering)
-        for collision in collisions(order, order.suspects(storage.rivals(rivals), spares), spares):
-            return _verdict(self._replay(ordering, storage, collision))
-        if doubts:
-            raise Undecided(doubts[0])
-        return Verdict("outside", reason=excused[0], premise=True) if excused else _verdict(None)
-
-    def _replay(self, ordering: OrderingName, storage: Storage, collision: Collision) -> Witness:
-        read, source, intruder, _ = collision
-        victim, invader = (storage.cell_of_write[write.number] for write in (source, intruder))
-
-        def cells(position: Position) -> list[Hashable]:
-            return [victim if cell == invader else cell for cell in storage.cells_at(position)[:1]]
-
-        def spares(writer: Instruction, slot: Slot, output: Index) -> bool:
-            is_in_question = writer is read.reader and slot == read.slot
-            return not is_in_question or self._semantics.may_overwrite(writer, slot, output)
-
-        if read.step != intruder.step or read.reader is None:
-            return replay(self._semantics, ordering, collision, cells, spares)
-        hazard = self._semantics.hazard(read.reader, read.slot, intruder.position.index)
-        witness = replay(self._semantics, ordering, collision, cells, spares, hazard.text.removesuffix("."))
-        return replace(witness, inside=hazard.path)
+    def _colliding(self, memory: Memory, ordering: OrderingName) -> dict[Slice, set[Slice]]:
+        graph, semantics = memory.graph, self._case.semantics
+        hits = Hits(
+            Sharing(memory, dict.fromkeys(memory.writes_to, sum(memory.writes_to.values())), ordering)
+        )
+        intruders = dict.fromkeys(memory.writes_to, 0)
+        is_needed = can_be_read(graph.reads)
+        for span, writes in hits.between.items():
+            for place in memory.places_of(span.origin) if is_needed(span) else ():
+                intruders[place] |= writes
+        pairs: dict[Slice, set[Slice]] = {place: set() for place in memory.writes_to}
+        for writer, overlaps in hits.own.items():
+            for overlap, (read, _) in overlaps.items():
+                if not semantics.is_plainly_harmless(writer, overlap):
+                    for place in memory.places_of(read.origin):
+                        intruders[place] |= graph.held[writer][overlap.output].sources
+        for place, writes in intruders.items():
+            for other in filter(None, map(memory.places.__getitem__, members(writes))):
+                pairs[place].add(other)
+                pairs[other].add(place)
+        return pairs
 
 
-def _verdict(witness: Witness | None, *, premise: bool = True) -> Verdict:
-    return Verdict("unsafe" if witness else "safe", witness, premise=premise)
+class _Reading:
+    """One set of facts, as a placement and as claims about it."""
+
+    def __init__(self, case: Case, facts: Facts) -> None:
+        self._case, self.index = case, FactsIndex(facts)
+        self._claims: dict[OrderingName, Claims[Slice]] = {}
+
+    @cached_property
+    def memory(self) -> Memory:
+        return by_facts(self._case.graph, self.index, None)
+
+    @cached_property
+    def values(self) -> dict[Slice, Sequence[str]]:
+        """Those of each buffer that is written."""
+        writes = dict(zip(self.memory.places, self._case.graph.writes, strict=True))
+        return {
+            p: self.index.sharing_with(self.index.values_at(w.position)[0]) for p, w in writes.items() if p
+        }
+
+    def claims(self, ordering: OrderingName) -> Claims[Slice]:
+        interference = self.index.facts.interference.get(ordering)
+        if interference is None or interference.rows is None:
+            raise Undecided(f"the facts have no pairs for the {ordering} ordering")
+        if ordering not in self._claims:
+            self._claims[ordering] = Claims(self.values, interference)
+        return self._claims[ordering]
 
 
 def _decide(question: Callable[[], Verdict]) -> Verdict:

@@ -1,148 +1,270 @@
-"""Whether arrays are where they must be: where their readers look, and off read-only storage."""
+"""Where each array lies. Facts, plans and buffer assignments all come down to one kind of memory."""
 
-from collections.abc import Hashable
+from __future__ import annotations
 
-from hlocheck.hlo import Instruction, Position
-from hlocheck.oracles._executor import Machine, Run, Task
-from hlocheck.oracles._names import Storage
-from hlocheck.oracles._unrolling import Binding, Read, Unrolling, Write, choices_for, members
-from hlocheck.oracles._verdicts import Undecided, Witness
-from hlocheck.oracles._witnesses import (
-    NO_REPLAY,
-    decisions_in,
-    instructions_of,
-    lay_out,
-    name_of,
-    reading,
-    sentence,
-    writing,
-)
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import cache, cached_property, partial
+from itertools import accumulate
+from operator import or_
+
+from hlocheck.hlo import BufferAssignment, Facts, Instruction, Position, Slice
+from hlocheck.oracles._elements import Overlap, same_storage, stored_bytes
+from hlocheck.oracles._facts import FactsIndex
+from hlocheck.oracles._opcodes import copied_slots
+from hlocheck.oracles._spans import Origin, Span, SpanGraph
+from hlocheck.oracles._verdicts import Undecided, WrongTarget
+from hlocheck.oracles._words import name_of
 
 
 class Placement:
-    def __init__(self, unrolling: Unrolling, storage: Storage) -> None:
-        self._unrolling, self._semantics, self._storage = unrolling, unrolling.semantics, storage
+    """Where each array of a module lies, for `judge`. Make one with `from_facts` or `from_assignment`."""
 
-    def misplaced(self) -> Witness | None:
-        """A read whose source is elsewhere, an update that is not in place, or an alias that is not honoured."""
-        for read in self._unrolling.reads:
-            if witness := self._source_elsewhere(read):
-                return witness
-        for binding in self._unrolling.bindings:
-            if witness := self._not_in_place(binding):
-                return witness
-        return self._alias_not_honoured()
+    def __init__(self, lay_out: Callable[[SpanGraph], Memory]) -> None:
+        self._lay_out = lay_out
 
-    def _source_elsewhere(self, read: Read) -> Witness | None:
-        cells = self._storage.cells_at(read.position)
-        if not cells or not read.flow.sources & ~self._storage.writes_to.get(cells[0], 0):
-            return None
-        sources = self._placed_sources(read)
-        # A reader looks in one cell, whichever write it is to find there.
-        used = [self._storage.cell_of_write[source.number] for source in sources]
-        cell = next((cell for cell in cells if cell in used), cells[0])
-        reader = name_of(Position(read.reader), read.trips) if read.reader else "the module's caller"
-        for source, actual in zip(sources, used, strict=True):
-            if actual != cell:
-                written = name_of(source.position, source.trips)
-                event = f"{reader} reads {name_of(read.position)}, but {written} wrote it to another buffer"
-                return self._replay_read(read, source, cell, event)
-        return None
+    @staticmethod
+    def from_facts(facts: Facts, plan: Mapping[str, Hashable] | None = None) -> Placement:
+        """Each buffer of the facts is one piece of storage. With a plan, each value lies in the piece that it names."""
+        return Placement(lambda graph: by_facts(graph, FactsIndex(facts), plan))
 
-    def _alias_not_honoured(self) -> Witness | None:
-        module = self._semantics.module
-        results = {read.position.index: read for read in self._unrolling.reads if read.reader is None}
-        for alias in module.alias_config:
-            parameter = Position(module.entry.parameters[alias.parameter_number], alias.parameter_index)
-            read = results.get(alias.output_index)
-            if read is None or not (cells := self._storage.cells_at(parameter)):
-                continue
-            for source in self._placed_sources(read):
-                if self._storage.cell_of_write[source.number] != cells[0]:
-                    event = (
-                        f"the module must return {name_of(read.position)} in the buffer of {name_of(parameter)}, "
-                        f"but {name_of(source.position, source.trips)} wrote it to another"
-                    )
-                    return self._replay_read(read, source, cells[0], event)
-        return None
+    @staticmethod
+    def from_assignment(assignment: BufferAssignment) -> Placement:
+        """Each value lies at its offset in its allocation, and one shared byte counts."""
+        return Placement(partial(by_assignment, assignment=assignment))
 
-    def _placed_sources(self, read: Read) -> list[Write]:
-        numbers = members(read.flow.sources)
-        return [self._unrolling.writes[n] for n in numbers if self._storage.cell_of_write[n] is not None]
 
-    def _replay_read(self, read: Read, source: Write, cell: Hashable, event: str) -> Witness:
-        run = lay_out(self._semantics, choices_for(read.guard, source.guard, *read.flow.path_to(source)))
-        task = reading(run, read, source)
-        machine = self._just_before(run, task)
-        if machine.memory.get(cell) == task.reads[read.slot]:
-            raise Undecided(NO_REPLAY)
-        return _witness(run, machine, task, event, source.position, None)
+class Memory:
+    """A placement, resolved for the origins of one module.
 
-    def _not_in_place(self, binding: Binding) -> Witness | None:
-        updater = binding.instruction
-        for output, (number, inner) in self._semantics.updates(updater).items():
-            base, result = Position(updater.operands[number], inner), Position(updater, output)
-            base_cells, cells = self._storage.cells_at(base), self._storage.cells_at(result)
-            if not base_cells or not cells or cells[0] in base_cells:
-                continue
-            run = lay_out(self._semantics, choices_for(binding.guard))
-            task = next(t for t in run.tasks if t.instruction is updater and t.trips == binding.trips)
-            held = next(c for i, trips, c in run.bound if i is base.instruction and trips == binding.trips)
-            machine = self._just_before(run, task)
-            if machine.memory.get(cells[0]) == held[inner]:
-                raise Undecided(NO_REPLAY)
-            event = (
-                f"{name_of(result, binding.trips)} updates {name_of(base)} in place, but is in another buffer"
+    `places` has the slice of each write, and none for an empty array. `looks_at` gives the slices in which a user of
+    a position looks. Without an assignment, a slice is one byte that stands for a whole piece of storage.
+    """
+
+    def __init__(
+        self,
+        graph: SpanGraph,
+        places: list[Slice | None],
+        looks_at: Callable[[Position], Sequence[Slice]],
+        assignment: BufferAssignment | None = None,
+    ) -> None:
+        if graph.tuple_select:
+            raise Undecided(
+                f"{graph.tuple_select.name} selects between tuples, so its arrays have no one place"
             )
-            return _witness(run, machine, task, event, base, result)
-        return None
+        self.graph, self.places, self.looks_at, self.assignment = graph, places, looks_at, assignment
+        self.writes_to: dict[Slice, int] = {}
+        for write, place in zip(graph.writes, places, strict=True):
+            if place:
+                self.writes_to[place] = self.writes_to.get(place, 0) | write.sources
+        self._merged: dict[Origin, list[Slice]] = {}
 
-    def read_only_overwritten(self) -> Witness | None:
-        """A second writer on the storage of a constant, or of a parameter that the caller did not give away."""
-        writes = self._unrolling.writes
-        for owner, cell in zip(writes, self._storage.cell_of_write, strict=True):
-            if cell is None or not (what := self._read_only_kind(owner.position)):
-                continue
-            for number in members(self._storage.writes_to[cell]):
-                intruder = writes[number]
-                if intruder.position == owner.position:
-                    continue
-                run = lay_out(self._semantics, choices_for(intruder.guard))
-                task, token = writing(run, intruder)
-                machine = self._just_before(run, task)
-                machine.reach(task, token)
-                if machine.memory.get(cell) != token:
-                    raise Undecided(NO_REPLAY)
-                event = f"{name_of(*token)} is written to the storage of {name_of(owner.position)}, {what}"
-                return _witness(run, machine, task, event, owner.position, intruder.position)
-        return None
+    def places_of(self, origin: Origin) -> Sequence[Slice]:
+        """Where the contents that it can hold were written. That is one slice unless something is misplaced."""
+        if origin.number >= 0:
+            place = self.places[origin.number]
+            return (place,) if place else ()
+        if origin not in self._merged:
+            found, left = self._merged.setdefault(origin, []), origin.sources
+            while left:
+                lowest = left & -left
+                place = self.places[lowest.bit_length() - 1]
+                left &= ~(self.writes_to[place] if place else lowest)
+                found += [place] if place else []
+        return self._merged[origin]
 
-    def _read_only_kind(self, position: Position) -> str | None:
-        writer = position.instruction
-        if writer.opcode == "constant":
-            return "which is a constant"
-        if writer.opcode == "parameter" and not self._is_donated(writer, position):
-            return "a parameter that is not donated"
-        return None
+    def overlaps(self, instruction: Instruction) -> Iterator[Overlap]:
+        """Which of the instruction's outputs lie on which of its operands."""
+        _, writes, reads = self.graph.semantics.effects(instruction)
+        held = self.graph.held
+        operands = [
+            (s, place) for s in reads for place in self.places_of(held[instruction.operands[s[0]]][s[1]])
+        ]
+        for output in writes:
+            for here in self.places_of(held[instruction][output]):
+                yield from (
+                    Overlap(output, *s, there.offset - here.offset)
+                    for s, there in operands
+                    if here.overlaps(there)
+                )
 
-    def _is_donated(self, parameter: Instruction, position: Position) -> bool:
-        place = (parameter.number, position.index)
-        return any(
-            (a.parameter_number, a.parameter_index) == place for a in self._semantics.module.alias_config
-        )
+    @cached_property
+    def idle(self) -> dict[Span, Origin]:
+        """The reads of copies onto their own sources, each with the copy's result. Those change nothing."""
+        copies = plain_copies(self.graph)
+        return {read: result for read, result in copies if self._starts(result) == self._starts(read.origin)}
 
-    def _just_before(self, run: Run, task: Task) -> Machine:
-        machine = Machine(
-            run, lambda position: self._storage.cells_at(position)[:1], self._semantics.is_aligned
-        )
-        for need in task.needs:
-            machine.reach(need)
-        return machine
+    def _starts(self, origin: Origin) -> set[tuple[int, int]]:
+        return {place[:2] for place in self.places_of(origin)}
+
+    @cached_property
+    def unwritten(self) -> int:
+        """The writes that move no bytes: idle copies, and the joining of slices that lie side by side already."""
+        joins = (write for write in self.graph.writes if is_concat_bitcast(write.position.instruction))
+        return sum({write.sources for write in (*self.idle.values(), *joins)})
+
+    @cached_property
+    def rivals(self) -> dict[Slice, int]:
+        """For each slice, the writes that change it: they start before it ends, and end after it starts."""
+        written = ~self.unwritten
+        if self.assignment is None:
+            return {place: writes & written for place, writes in self.writes_to.items()}
+        by_allocation: dict[int, list[Slice]] = {}
+        for place in self.writes_to:
+            by_allocation.setdefault(place.allocation, []).append(place)
+        rivals = {}
+        for places in by_allocation.values():
+            by_start, by_end = sorted(places), sorted(places, key=lambda place: place.end)
+            started, ended = (
+                [0, *accumulate(map(self.writes_to.__getitem__, s), or_)] for s in (by_start, by_end)
+            )
+            for place in places:
+                begun = started[bisect_left(by_start, place.end, key=lambda other: other.offset)]
+                rivals[place] = (
+                    written & begun & ~ended[bisect_right(by_end, place.offset, key=lambda o: o.end)]
+                )
+        return rivals
+
+    def shared_bytes(self, a: Slice, b: Slice) -> str:
+        """In parentheses; nothing if there are no real addresses."""
+        start = max(a.offset, b.offset)
+        return f" ({Slice(a.allocation, start, min(a.end, b.end) - start)})" if self.assignment else ""
 
 
-def _witness(
-    run: Run, machine: Machine, task: Task, event: str, source: Position, intruder: Position | None
-) -> Witness:
-    ran = {**machine.executed, task: None}
-    reader = None if intruder else task.instruction
-    return Witness(sentence(decisions_in(run, ran), event), instructions_of(ran), source, intruder, reader)
+def plain_copies(graph: SpanGraph) -> Iterator[tuple[Span, Origin]]:
+    """Each read by an instruction that does nothing but copy, with the one output that is byte for byte the same."""
+    slots_of = cache(copied_slots)
+    for read in graph.reads:
+        if read.user and read.user.opcode in ("copy", "copy-start", "fusion"):
+            results = [
+                graph.held[read.user][out] for out, slot in slots_of(read.user).items() if slot == read.slot
+            ]
+            if len(results) == 1 and same_storage(results[0].position.shape, read.position.shape):
+                yield read, results[0]
+
+
+def is_concat_bitcast(instruction: Instruction) -> bool:
+    """Memory-space assignment puts one over slices that it has laid side by side."""
+    return (
+        instruction.opcode == "custom-call"
+        and instruction.attributes.get("custom_call_target") == '"ConcatBitcast"'
+    )
+
+
+def size_of(position: Position) -> int:
+    """The bytes that an array takes. One of unbounded size has at least a byte."""
+    shape = position.shape
+    return 1 if min(shape.dimensions, default=0) < 0 else stored_bytes(shape)
+
+
+def _is_empty(position: Position) -> bool:
+    return 0 in position.shape.dimensions
+
+
+def by_facts(graph: SpanGraph, index: FactsIndex, plan: Mapping[str, Hashable] | None) -> Memory:
+    storage_of = index.buffer_of if plan is None else plan.__getitem__
+    pieces: dict[Hashable, Slice] = {}
+
+    def looks_at(position: Position) -> list[Slice]:
+        keys = map(storage_of, index.values_at(position))
+        return [pieces.get(key) or pieces.setdefault(key, Slice(len(pieces), 0, 1)) for key in keys]
+
+    found = (() if _is_empty(write.position) else looks_at(write.position) for write in graph.writes)
+    return Memory(graph, [places[0] if places else None for places in found], looks_at)
+
+
+def by_target(graph: SpanGraph) -> Memory:
+    """Arrays share storage only where control flow, an update in place or the alias config says so."""
+    leaders: dict[Origin, Origin] = {}
+
+    def leader(origin: Origin) -> Origin:
+        while origin in leaders:
+            above = leaders[origin]
+            leaders[origin] = leaders.get(above, above)
+            origin = above
+        return origin
+
+    ties = [(merge, span.origin) for merge in graph.merges for span in merge.inputs]
+    ties += [(graph.origin_at(a), graph.origin_at(b)) for a, b in (*updates_in(graph), *aliases_in(graph))]
+    for a, b in ties:
+        if (first := leader(a)) is not (second := leader(b)):
+            leaders[first] = second
+    pieces: dict[Origin, Slice] = {}
+    places = [
+        None if _is_empty(w.position) else pieces.setdefault(leader(w), Slice(len(pieces), 0, 1))
+        for w in graph.writes
+    ]
+    memory = Memory(graph, places, lambda position: memory.places_of(graph.origin_at(position)))
+    return memory
+
+
+def by_assignment(graph: SpanGraph, assignment: BufferAssignment) -> Memory:
+    """Raises `Undecided` unless the assignment has a place for each array of the module."""
+    listed: dict[Position, Slice] = {}
+    for instruction, held in graph.held.items():
+        for index, origin in held.items():
+            position = Position(instruction, index)
+            if (place := listed_at(assignment, position)) and not _is_empty(position):
+                listed[position] = place
+                # A loop's state is one origin, which its condition and its body may each list.
+                is_state = origin.number < 0 and instruction.opcode == "parameter"
+                if is_state and origin.position not in listed:
+                    listed[origin.position] = place
+    bases = dict(updates_in(graph))
+    places: dict[Origin, Slice] = {}
+    for origin in sorted((*graph.writes, *graph.merges), key=lambda origin: (origin.step, origin.number < 0)):
+        if _is_empty(origin.position):
+            continue
+        # XLA lists no value where it passes another on: at a merge that needs no phi, or at some updates.
+        earlier = origin.inputs[0].position if origin.inputs else bases.get(origin.position)
+        if not (place := listed.get(origin.position) or (earlier and places.get(graph.origin_at(earlier)))):
+            raise WrongTarget(f"the buffer assignment has no place for {name_of(origin.position)}")
+        places[origin] = place._replace(size=max(place.size, size_of(origin.position)))
+    for position, place in listed.items():
+        if position.instruction.opcode != "parameter" and not place.starts_with(
+            places[graph.origin_at(position)]
+        ):
+            raise WrongTarget(
+                f"{name_of(position)} has a place of its own, but is modelled as moving nothing"
+            )
+    for result, base in bases.items():
+        here, there = places.get(graph.origin_at(result)), places.get(graph.origin_at(base))
+        if result.instruction.opcode == "all-reduce-start" and here and there and not here.starts_with(there):
+            raise WrongTarget(
+                f"{name_of(result)} has a place of its own, but is modelled as working in place"
+            )
+
+    def looks_at(position: Position) -> list[Slice]:
+        named = position
+        while named.instruction.opcode == "get-tuple-element":
+            named = Position(named.instruction.operands[0], (named.instruction.number, *named.index))
+        place = listed.get(named) or places.get(graph.origin_at(position))
+        return [place] if place else []
+
+    return Memory(graph, [places.get(write) for write in graph.writes], looks_at, assignment)
+
+
+def listed_at(assignment: BufferAssignment, position: Position) -> Slice | None:
+    instruction, index = position
+    return assignment.slices.get((instruction.path, index)) or assignment.slices.get(
+        (instruction.name, index)
+    )
+
+
+def updates_in(graph: SpanGraph) -> Iterator[tuple[Position, Position]]:
+    """Each output that is made in place, with the operand that it is made from."""
+    updates = graph.semantics.assumptions.updates
+    for updater in graph.held:
+        for output, (number, index) in updates(updater).items():
+            yield Position(updater, output), Position(updater.operands[number], index)
+
+
+def aliases_in(graph: SpanGraph) -> Iterator[tuple[Position, Position]]:
+    """Each array of the result that the alias config puts on a parameter, with that parameter."""
+    module = graph.semantics.module
+    for output, number, index, _ in module.alias_config:
+        for inner in module.entry.root.shape.at(output).array_indices:
+            yield (
+                Position(module.entry.root, output + inner),
+                Position(module.entry.parameters[number], index + inner),
+            )

@@ -1,70 +1,74 @@
-"""The tables of effects, in-place updates and aligned reads, remembered for the instructions of one module."""
+"""What the instructions of one module do on one target. It is all that the search and the executor share."""
 
-from functools import cache, cached_property
+from collections.abc import Callable, Iterable, Sequence
 
-from hlocheck.hlo import Index, Instruction, Module
-from hlocheck.oracles._alignment import aligned_reads
-from hlocheck.oracles._effects import Slot, effects_of
-from hlocheck.oracles._elements import ElementVerdict, Overlap, overlap_hazard
-from hlocheck.oracles._in_place import updates_of
+from hlocheck.hlo import Instruction, Module, Position
+from hlocheck.oracles._assumptions import Assumptions
+from hlocheck.oracles._elements import ElementVerdict, Overlap, Surroundings, is_aligned, overlap_hazard
+from hlocheck.oracles._opcodes import Effects, row_of
+from hlocheck.oracles._targets import Rule, Target
 
 
 class Semantics:
-    """All that the encoding and the executor share."""
-
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, target: Target) -> None:
         self.module = module
-        self.effects = cache(effects_of)
-        self.updates = cache(updates_of)
-        self._aligned = cache(aligned_reads)
-        self._hazards: dict[tuple[Instruction, Overlap], ElementVerdict] = {}
+        self.assumptions = Assumptions(module, target)
+        self.surroundings = Surroundings(module, self.assumptions.has)
+        self._effects: dict[Instruction, Effects] = {}
+        self._harmless: dict[tuple[Instruction, Overlap], bool] = {}
+        self._hazards: dict[tuple[Instruction, tuple[Overlap, ...], frozenset[Overlap]], ElementVerdict] = {}
 
-    def is_aligned(self, instruction: Instruction, slot: Slot, output: Index) -> bool:
-        return (slot, output) in self._aligned(instruction) or (instruction, slot, output) in self._promised
+    def effects(self, instruction: Instruction) -> Effects:
+        """Of anything but a parameter, while, conditional, call or select of tuples."""
+        found = self._effects.get(instruction)
+        if found is None:
+            found = row_of(instruction).effects(instruction)
+            if instruction.opcode == "async-update" and self.assumptions.has(
+                Rule.ASYNC_UPDATE_WRITES_CONTEXT
+            ):
+                kept = {index: slot for index, slot in found.forwards.items() if index[0] < 2}
+                found = Effects(kept, tuple(index for index in found.forwards if index not in kept))
+            self._effects[instruction] = found
+        return found
 
-    def may_overwrite(self, instruction: Instruction, slot: Slot, output: Index) -> bool:
-        """Whether the output can lie exactly on the slot: by the table, or else element by element."""
-        return (
-            self.is_aligned(instruction, slot, output)
-            or self.hazard(instruction, slot, output).status == "safe"
-        )
+    def late_reads(self, done: Instruction) -> list[Position]:
+        """What an all-reduce that does not work in place reads until this `all-reduce-done`.
 
-    def hazard(self, instruction: Instruction, slot: Slot, output: Index, offset: int = 0) -> ElementVerdict:
-        """What happens to the elements if the slot begins `offset` bytes into the output."""
-        overlap = Overlap(output, *slot, offset)
-        if (instruction, overlap) not in self._hazards:
-            base = self.updates(instruction).get(output)
-            overlaps = {overlap: None} | ({Overlap(output, *base): None} if base else {})
-            self._hazards[instruction, overlap] = overlap_hazard(instruction, list(overlaps), self.module)
-        return self._hazards[instruction, overlap]
+        Other transfers keep their sources in their results, so that their ends are seen to read them.
+        """
+        start = done.operands[0]
+        if start.opcode != "all-reduce-start" or self.assumptions.updates(start):
+            return []
+        return [Position(start.operands[number], index) for number, index in self.effects(start).reads]
 
-    @cached_property
-    def _promised(self) -> set[tuple[Instruction, Slot, Index]]:
-        """An async-start's aliasing annotation vouches for the instruction that it wraps."""
-        return {
-            (root, (number, index), output[1:])
-            for start in self.module.instructions()
-            if start.opcode == "async-start"
-            for output, (parameter, index) in self.updates(start).items()
-            for root in [start.callees[0].root]
-            for number, operand in enumerate(root.operands)
-            if operand is start.callees[0].parameters[parameter]
-        }
+    def is_plainly_harmless(self, instruction: Instruction, overlap: Overlap) -> bool:
+        """The shortcut: whether the output may lie on the operand, without reasoning about elements."""
+        found = self._harmless.get((instruction, overlap))
+        if found is None:
+            found = self._harmless[instruction, overlap] = not overlap.offset and (
+                is_aligned(instruction, overlap, self.surroundings) or self._is_trusted(instruction, overlap)
+            )
+        return found
 
+    def _is_trusted(self, instruction: Instruction, overlap: Overlap) -> bool:
+        """Of an opaque instruction, alone or as all that a fusion does with the operand."""
+        number = overlap.operand
+        if instruction.opcode == "fusion":
+            parameter, instruction = instruction.callees[0].parameters[number], instruction.callees[0].root
+            if parameter.users != [instruction] or instruction.operands.count(parameter) > 1:
+                return False
+            number = instruction.operands.index(parameter)
+        slot = (number, overlap.index)
+        return row_of(instruction).is_opaque and self.assumptions.trusts(instruction, slot, overlap.output)
 
-def awaited_start(done: Instruction) -> Instruction | None:
-    """The async-start that runs until this async-done. `None` if anything else can see the chain meanwhile."""
-    step = done.operands[0]
-    while len(step.users) == 1 and not step.is_root:
-        if step.opcode != "async-update":
-            return step if step.opcode == "async-start" else None
-        step = step.operands[0]
-    return None
-
-
-def runs_in_background(start: Instruction) -> bool:
-    """Otherwise the wrapped computation is taken to finish within the async-start."""
-    step = start
-    while step.users and step.opcode != "async-done":
-        step = step.users[0]
-    return step.opcode == "async-done" and awaited_start(step) is start
+    def hazard(
+        self, instruction: Instruction, overlaps: Sequence[Overlap], others: Callable[[], Iterable[Overlap]]
+    ) -> ElementVerdict:
+        """Whether these overlaps spoil a read of the instruction's own. Its `others` are not judged."""
+        doubted = tuple(overlap for overlap in overlaps if not self.is_plainly_harmless(instruction, overlap))
+        if not doubted:
+            return ElementVerdict("safe")
+        key = (instruction, doubted, frozenset((*overlaps, *others())))
+        if key not in self._hazards:
+            self._hazards[key] = overlap_hazard(instruction, doubted, self.surroundings, sorted(key[2]))
+        return self._hazards[key]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from enum import Enum, auto
+from functools import cache
 from typing import Literal, NamedTuple
 
 from hlocheck.hlo import HloError
@@ -107,6 +108,12 @@ def has_rule(target: Target, rule: Rule) -> bool:
             return target.backend == "cpu" or (target.backend == "gpu" and target.version >= (0, 4, 19))
         case Rule.EMITTER_BY_HERO:
             return target.backend == "gpu"
+
+
+@cache
+def recent_targets() -> tuple[Target, ...]:
+    """Those since October 2024, for which a module is judged if nothing tells its version."""
+    return tuple(target for target in Target.all() if has_rule(target, Rule.BITCAST_BELOW_UPDATE))
 
 
 def _numbers(version: str) -> tuple[int, ...]:

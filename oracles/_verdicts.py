@@ -1,5 +1,6 @@
-"""What the oracle answers."""
+"""What the judge answers."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,9 +8,15 @@ from hlocheck.hlo import Instruction, Position
 
 Status = Literal["safe", "unsafe", "unknown", "outside"]
 
+Kind = Literal["clobber", "in-place", "element-order", "outputs-overlap", "read-only", "assignment", "flow"]
+
 
 class Undecided(Exception):
-    """The oracle cannot answer. The message says why, and becomes the reason of an unknown verdict."""
+    """The judge cannot answer. The message says why, and becomes the reason of an unknown verdict."""
+
+
+class WrongTarget(Undecided):
+    """The placement cannot have been made for this target."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +24,7 @@ class Witness:
     """A run that goes wrong, as the executor replayed it.
 
     `intruder` overwrites what `source` wrote and `reader` needs. Each is `None` where the failure has no such
-    part; a run whose result is spoiled has no reader. `order` lists what ran, up to the failure, and `inside`
+    part; a run whose result is spoiled has no reader. `order` lists what ran just before the failure, and `inside`
     the fused instructions that lead to the read, if the reader overwrites its own operand.
     """
 
@@ -27,16 +34,31 @@ class Witness:
     intruder: Position | None = None
     reader: Instruction | None = None
     inside: tuple[Instruction, ...] = ()
+    kind: Kind = "clobber"
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`outside` means that all that goes wrong is excused by the contract.
+    """The answer to one question: `safe`, `unsafe` with a witness, `unknown`, or `outside` the contract.
 
-    `reason` explains `unknown` and `outside`. `premise` is whether the facts claimed anything to check.
+    `reason` explains the last two. `premise` is whether the facts claimed anything to check.
     """
 
     status: Status
     witness: Witness | None = None
     reason: str = ""
     premise: bool = False
+
+
+def verdict_of(*checks: Callable[[], Iterable[Witness | Undecided]]) -> Verdict:
+    """Run the checks until one finds a hazard, which outweighs any doubt. A check may yield a doubt or raise it."""
+    doubts = []
+    for check in checks:
+        try:
+            for found in check():
+                if isinstance(found, Witness):
+                    return Verdict("unsafe", found, premise=True)
+                doubts.append(found)
+        except Undecided as doubt:
+            doubts.append(doubt)
+    return Verdict("unknown", reason=str(doubts[0])) if doubts else Verdict("safe", premise=True)

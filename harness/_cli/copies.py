@@ -12,7 +12,7 @@ from hlocheck._cli.each_dump import for_each_dump, paths_argument, witness_json,
 from hlocheck._cli.shared import json_option, read_module
 from hlocheck._dumps import Dump, Sources
 from hlocheck._dumps.reading import read_dump
-from hlocheck.oracles._compiled import Copy, CopyReport, judge_copies
+from hlocheck.oracles._copies import Copy, CopyReport, judge_copies
 
 
 @click.command("copies")

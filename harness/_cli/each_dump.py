@@ -13,7 +13,6 @@ from hlocheck._cli.shared import note, print_json, report_bad_file, say
 from hlocheck._dumps import Dump, Sources, find_dumps
 from hlocheck._progress import Progress
 from hlocheck.oracles import Witness
-from hlocheck.oracles._compiled import Hazard
 
 paths_argument = click.argument("paths", nargs=-1, required=True, metavar="FILE_OR_DIR...")
 _SECONDS_BETWEEN_TICKS = 0.25
@@ -100,7 +99,7 @@ def _printable(line: str) -> str:
 
 
 def witness_json(witness: Witness, sources: Sources) -> dict[str, Any]:
-    kind = witness.kind if isinstance(witness, Hazard) else "clobber"
+    kind = witness.kind
     return {"kind": kind, "text": witness.text, "parts": [part.to_json() for part in sources.parts(witness)]}
 
 

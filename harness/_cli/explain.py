@@ -20,7 +20,7 @@ from hlocheck._dumps.rules import answer_by_rules, answer_from_facts
 from hlocheck._processes import Crashed, TimedOut
 from hlocheck._registry import Answerer, XlaOptions
 from hlocheck.hlo._facts import ORDERINGS
-from hlocheck.oracles._compiled import Hazard, judge_sharing
+from hlocheck.oracles._removal import judge_sharing
 
 _POSITION = re.compile(r"(?P<name>[^{}]+?)\s*(?:\{(?P<index>\s*(?:\d{1,9}\s*,?\s*)*)\})?")
 _ORACLE_SAYS = {"safe": "may share", "unsafe": "may not share", "unknown": "unknown"}
@@ -65,7 +65,7 @@ def command(
         except (Crashed, TimedOut, hlo.Unsupported, hlo.HloError) as error:
             raise hlo.HloError(f"{file}: error: {analysis} gave no answer: {error}") from None
     verdict, sources = judge_sharing(module, *positions), Sources(module)
-    if answer.may_share and isinstance(verdict.witness, Hazard) and verdict.witness.kind == "read-only":
+    if answer.may_share and verdict.witness and verdict.witness.kind == "read-only":
         answer.reasons.append("Interference does not cover read-only storage, which copy insertion protects.")
 
     if as_json:

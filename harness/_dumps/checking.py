@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from hlocheck import hlo
 from hlocheck._dumps.folders import Dump, PassDump, find_dumps
 from hlocheck._dumps.reading import Contents, Loader, read_dump
-from hlocheck.oracles import Target, Verdict, Witness
-from hlocheck.oracles._compiled import Hazard, beyond_repair, judge
+from hlocheck.oracles import Placement, Target, Verdict, Witness, judge
+from hlocheck.oracles._judge import beyond_repair
 
 _WITHIN = ("in-place", "element-order", "outputs-overlap")
 
@@ -76,17 +77,23 @@ def check(dump: Dump, load: Loader = _load_flat, target: Target | None = None) -
 
 
 def _verdict(contents: Contents) -> Verdict:
-    module = contents.module
+    module, targets = contents.module, contents.targets
     if irregularity := module.async_irregularity:
         return Verdict("unknown", reason=f"{irregularity}, which is not modelled")
     if contents.is_before_copy_insertion:
-        if (lasting := beyond_repair(module)).status == "unsafe":
+        if (lasting := beyond_repair(module, targets)).status == "unsafe":
             return lasting
         if contents.doubt:
             return Verdict("unknown", reason=contents.doubt)
-    verdict = judge(module, contents.assignment)
+    verdict = judge(
+        module, contents.assignment and Placement.from_assignment(contents.assignment), None, targets
+    )
     if verdict.status == "unsafe" and (excuse := _excuse(contents, verdict)):
-        without = judge(module) if contents.assignment and not module.omissions.control_edges else None
+        without = (
+            judge(module, target=targets)
+            if contents.assignment and not module.omissions.control_edges
+            else None
+        )
         return without if without and without.status == "unsafe" else Verdict("unknown", reason=excuse)
     return (
         Verdict("unknown", reason=contents.doubt)
@@ -111,17 +118,17 @@ def _excuse(contents: Contents, verdict: Verdict) -> str:
 
 
 def _kind(verdict: Verdict) -> str | None:
-    return verdict.witness.kind if isinstance(verdict.witness, Hazard) else None
+    return verdict.witness.kind if verdict.witness else None
 
 
 def _blame(dump: Dump, contents: Contents, verdict: Verdict) -> tuple[str, PassDump | None]:
-    module = contents.module
-    if _kind(verdict) in _WITHIN and beyond_repair(module).status == "unsafe":
-        culprit = _first_unsafe(dump.passes, beyond_repair)
+    module, targets = contents.module, contents.targets
+    if _kind(verdict) in _WITHIN and beyond_repair(module, targets).status == "unsafe":
+        culprit = _first_unsafe(dump.passes, partial(beyond_repair, target=targets))
         return "No copy can repair this." + _since(culprit, dump), culprit
-    if contents.assignment and judge(module).status == "safe":
+    if contents.assignment and judge(module, target=targets).status == "safe":
         return "The buffer assignment is at fault: with storage for each buffer it is safe.", None
-    if culprit := _first_unsafe(dump.passes_with_copies, judge):
+    if culprit := _first_unsafe(dump.passes_with_copies, partial(judge, target=targets)):
         return "A copy is missing." + _since(culprit, dump), culprit
     if not module.is_scheduled:
         return "If this module is from before copy insertion, that may yet repair it.", None

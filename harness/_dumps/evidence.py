@@ -12,6 +12,7 @@ from collections.abc import Collection, Sequence
 from hlocheck._dumps.folders import Dump
 from hlocheck.hlo import Module
 from hlocheck.oracles import Target
+from hlocheck.oracles._targets import recent_targets
 
 Version = tuple[int, ...]
 
@@ -70,8 +71,9 @@ def possible_targets(
     for is_there, bounds, version in signs:
         if is_there:
             bounds.append(version)
-    if not (backends or firsts or lasts):
-        return Target.all()
+    if not (firsts or lasts):
+        # What an older jaxlib dumps has a sign of its age, so this text is newer or was written by hand.
+        return [target for target in recent_targets() if not backends or target.backend in backends]
     # A flag can bring an old spelling back, but no old version writes a new one.
     first = max(firsts, default=(0,))
     last = min((version for version in lasts if version >= first), default=(99,))

@@ -20,7 +20,9 @@ def planned(trial: Trial) -> Failure | None:
         facts = Answers(trial.subject, copied).to(hlo.Request(orderings=(ordering,)))
     except NoAnswer as lack:
         raise NoAnswer(lack.subject, replace(lack.failure, module=copied)) from None
-    verdict = oracles.Oracle(copied).planned(facts, planning.assign(copied, facts, ordering), ordering)
+    verdict = oracles.Oracle(copied, target=trial.subject.target).planned(
+        facts, planning.assign(copied, facts, ordering), ordering
+    )
     claim = f"leads to a wrong plan of copies and storage ({ordering} ordering)"
     return judge(trial, "planned", verdict, claim, derived=copied)
 

@@ -138,11 +138,11 @@ class Trial:
 
     @cached_property
     def oracle(self) -> Oracle:
-        return Oracle(self.module)
+        return Oracle(self.module, target=self.subject.target)
 
     @cached_property
     def planning_excuse(self) -> str | None:
-        return self.oracle.planning_excuse(used_roots=False)
+        return self.oracle.planning_excuse()
 
     @cached_property
     def is_flat(self) -> bool:

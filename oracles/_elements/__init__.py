@@ -4,9 +4,23 @@ An instruction runs as *steps*, one for each element that it writes, in any orde
 writes. It is a hazard if one step changes bytes that a different step reads.
 """
 
+from hlocheck.oracles._elements._alignment import is_aligned
 from hlocheck.oracles._elements._between import spoiled_element
+from hlocheck.oracles._elements._graph import Surroundings
 from hlocheck.oracles._elements._hazard import ElementVerdict, overlap_hazard
+from hlocheck.oracles._elements._layouts import same_storage, stored_bytes
 from hlocheck.oracles._elements._steps import Overlap
-from hlocheck.oracles._elements._values import trip_count
+from hlocheck.oracles._elements._values import stated_trips, trip_count
 
-__all__ = ["ElementVerdict", "Overlap", "overlap_hazard", "spoiled_element", "trip_count"]
+__all__ = [
+    "ElementVerdict",
+    "Overlap",
+    "Surroundings",
+    "is_aligned",
+    "overlap_hazard",
+    "same_storage",
+    "spoiled_element",
+    "stated_trips",
+    "stored_bytes",
+    "trip_count",
+]

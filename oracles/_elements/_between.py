@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from hlocheck.hlo import Instruction, Module, Position
-from hlocheck.oracles._elements._errors import Undecided
-from hlocheck.oracles._elements._graph import Graph, leading_to
+from hlocheck.hlo import Instruction, Position
+from hlocheck.oracles._elements._graph import Graph, Surroundings, leading_to
 from hlocheck.oracles._elements._layouts import place_of
 from hlocheck.oracles._elements._maps import Read, is_modelled, window_start
 from hlocheck.oracles._elements._search import satisfy
 from hlocheck.oracles._elements._terms import Int, Point, Table, all_of, at_most
 from hlocheck.oracles._elements._values import Learned, Values
 from hlocheck.oracles._elements._walk import Walk
+from hlocheck.oracles._verdicts import Undecided
 
 
 def spoiled_element(
-    victim: Position, reader: Instruction | None, slot: int, writer: Position, offset: int, module: Module
+    victim: Position,
+    reader: Instruction | None,
+    slot: int,
+    writer: Position,
+    offset: int,
+    surroundings: Surroundings,
 ) -> tuple[int, ...] | None:
     """An element of `victim` that `reader` may read through `slot` and `writer` may change, if one is found.
 
@@ -23,8 +28,8 @@ def spoiled_element(
     table = Table()
     run = Values(table, Learned())
     try:
-        written = _written_place(writer, module, run) * writer.shape.element_bytes + offset
-        for point, happens in _points_read(victim, reader, slot, module, run):
+        written = _written_place(writer, surroundings, run) * writer.shape.element_bytes + offset
+        for point, happens in _points_read(victim, reader, slot, surroundings, run):
             first = place_of(point, victim.shape) * victim.shape.element_bytes
             last, last_written = (
                 first + victim.shape.element_bytes - 1,
@@ -38,8 +43,8 @@ def spoiled_element(
     return None
 
 
-def _written_place(writer: Position, module: Module, run: Values) -> Int:
-    node = Graph(writer.instruction, module).output(writer.index)
+def _written_place(writer: Position, surroundings: Surroundings, run: Values) -> Int:
+    node = Graph(writer.instruction, surroundings).output(writer.index)
     if node.opcode != "dynamic-update-slice":
         return place_of(run.any_point("written", writer.shape.dimensions), writer.shape)
     offset = run.any_point("written", node.operands[1].shape.dimensions)
@@ -47,10 +52,10 @@ def _written_place(writer: Position, module: Module, run: Values) -> Int:
 
 
 def _points_read(
-    victim: Position, reader: Instruction | None, slot: int, module: Module, run: Values
+    victim: Position, reader: Instruction | None, slot: int, surroundings: Surroundings, run: Values
 ) -> list[tuple[Point, Int]]:
-    if reader is not None and victim.instruction in reader.operands:
-        graph = Graph(reader, module)
+    if reader is not None and slot >= 0 and reader.operands[slot] is victim.instruction:
+        graph = Graph(reader, surroundings)
         operand, outputs = graph.operand(slot, victim.index), [*map(graph.output, reader.shape.array_indices)]
         nodes = leading_to([operand], outputs)
         if nodes and all(node is operand or is_modelled(node) for node in nodes):

@@ -12,6 +12,8 @@ _ANNOTATIONS = ("metadata", "backend_config", "frontend_attributes", "sharding",
 
 
 def is_function_of_operands(node: Node) -> bool:
+    if node.opcode == "custom-call":
+        return False
     return is_modelled(node) or node.opcode == "iota" or (node.opcode == "constant" and not is_elided(node))
 
 

@@ -2,16 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 from hlocheck.hlo import Computation, Index, Instruction, Module
-from hlocheck.oracles._elements._errors import Undecided
+from hlocheck.oracles._targets import Rule
+from hlocheck.oracles._verdicts import Undecided
 
 # Fusions that call one computation twice, nested, unfold exponentially.
 _MAX_NODES = 100_000
 _FORWARDING = frozenset({"add-dependency", "domain", "opt-barrier"})
+
+
+class Surroundings:
+    """What lies outside an instruction: its module, through which starts are traced, and the target's rules."""
+
+    def __init__(
+        self, module: Module | None = None, assumes: Callable[[Rule], bool] = lambda rule: False
+    ) -> None:
+        self._module, self.assumes = module, assumes
+
+    def only_caller(self, computation: Computation) -> Instruction | None:
+        callers = self._callers.get(computation, [])
+        return callers[0] if len(callers) == 1 else None
+
+    @cached_property
+    def _callers(self) -> dict[Computation, list[Instruction]]:
+        callers: dict[Computation, list[Instruction]] = {}
+        for instruction in self._module.instructions() if self._module else ():
+            for callee in instruction.callees:
+                callers.setdefault(callee, []).append(instruction)
+        return callers
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +79,8 @@ class Node:
 class Graph:
     """Nodes are made on demand, so only what matters to the question is ever looked at."""
 
-    def __init__(self, subject: Instruction, module: Module | None) -> None:
-        self.subject = subject
-        self._module = module
+    def __init__(self, subject: Instruction, surroundings: Surroundings) -> None:
+        self.subject, self.surroundings = subject, surroundings
         self._nodes: dict[tuple[Scope | None, Instruction, Index, int | None], Node] = {}
         self._scopes: dict[tuple[Instruction, Scope | None], Scope] = {}
 
@@ -90,18 +111,6 @@ class Graph:
                 instruction, scope = scope.caller.operands[instruction.number], scope.parent
             else:
                 return self._node(scope, instruction, index, None)
-
-    def only_caller(self, computation: Computation) -> Instruction | None:
-        callers = self._callers.get(computation, [])
-        return callers[0] if len(callers) == 1 else None
-
-    @cached_property
-    def _callers(self) -> dict[Computation, list[Instruction]]:
-        callers: dict[Computation, list[Instruction]] = {}
-        for instruction in self._module.instructions() if self._module else ():
-            for callee in instruction.callees:
-                callers.setdefault(callee, []).append(instruction)
-        return callers
 
     def _bare(self, index: Index) -> Node:
         return self._node(None, self.subject, index, None)

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Literal, NamedTuple
 
-from hlocheck.hlo import Instruction, Module
-from hlocheck.oracles._elements._errors import Undecided
-from hlocheck.oracles._elements._graph import Graph, leading_to
-from hlocheck.oracles._elements._layouts import same_arrangement
-from hlocheck.oracles._elements._maps import ELEMENTWISE, reads
+from hlocheck.hlo import Index, Instruction
+from hlocheck.oracles._elements._graph import Graph, Surroundings, leading_to
+from hlocheck.oracles._elements._maps import reads
 from hlocheck.oracles._elements._search import Assignment, satisfy
-from hlocheck.oracles._elements._steps import Collision, Overlap, Steps, Sweep
+from hlocheck.oracles._elements._steps import Collision, Overlap, Steps, Sweep, transposed_apart
 from hlocheck.oracles._elements._terms import Table, all_of, any_of, at_most
 from hlocheck.oracles._elements._values import Learned, Values
 from hlocheck.oracles._elements._walk import Walk
 from hlocheck.oracles._elements._words import describe
+from hlocheck.oracles._verdicts import Undecided
 
 
 class ElementVerdict(NamedTuple):
@@ -36,15 +35,22 @@ class _Candidate(NamedTuple):
 
 
 def overlap_hazard(
-    instruction: Instruction, overlaps: Iterable[Overlap], module: Module | None = None
+    instruction: Instruction,
+    overlaps: Iterable[Overlap],
+    surroundings: Surroundings | None = None,
+    others: Iterable[Overlap] = (),
 ) -> ElementVerdict:
-    """Whether some order of the instruction's steps spoils a read, given all that its outputs overlap.
+    """Whether some order of the instruction's steps spoils a read through one of these overlaps.
 
-    With `module`, starts are also traced out of loop bodies and branches.
+    The instruction has the `others` too. They are not judged, but they decide which steps change nothing.
     """
-    graph, overlaps = Graph(instruction, module), list(dict.fromkeys(overlaps))
+    graph, asked = Graph(instruction, surroundings or Surroundings()), list(dict.fromkeys(overlaps))
     try:
-        return ElementVerdict("safe") if _is_plainly_aligned(graph, overlaps) else _search(graph, overlaps)
+        verdict = _search(graph, asked, others)
+        apart = transposed_apart(graph) if verdict.status == "safe" else ()
+        if apart and _search(graph, asked, others, apart).status != "safe":
+            raise Undecided("it is safe only if the back end does not emit it around its transpose")
+        return verdict
     except Undecided as error:
         reason = str(error)
     except (LookupError, ValueError, ZeroDivisionError) as error:
@@ -52,42 +58,31 @@ def overlap_hazard(
     return ElementVerdict("unknown", f"{instruction.name} writes over an operand, and {reason}")
 
 
-def _is_plainly_aligned(graph: Graph, overlaps: list[Overlap]) -> bool:
-    """Whether each step reads, of the overlapping operands, only the very bytes that it writes."""
-    shape = graph.subject.shape
-    operands = [graph.operand(overlap.operand, overlap.index) for overlap in overlaps]
-    for overlap, operand in zip(overlaps, operands, strict=True):
-        if overlap.offset or not same_arrangement(shape.at(overlap.output), operand.shape):
-            return False
-    nodes = leading_to(operands, map(graph.output, shape.array_indices))
-    if len({node.shape.dimensions for node in nodes}) > 1:
-        return False
-    return all(
-        node.slot is not None
-        or node.opcode in ELEMENTWISE
-        or (node.opcode == "dynamic-update-slice" and not any(o in nodes for o in node.operands[1:]))
-        for node in nodes
-    )
-
-
-def _search(graph: Graph, overlaps: list[Overlap]) -> ElementVerdict:
+def _search(
+    graph: Graph, asked: list[Overlap], others: Iterable[Overlap], apart: Container[Index] = ()
+) -> ElementVerdict:
     table, learned = Table(), Learned()
     run = Values(table, learned)
-    steps = Steps(graph, overlaps, run)
+    steps = Steps(graph, [*asked, *others], run, apart)
     if any(node.shape.dynamic_dimensions for node in steps.nodes):
         raise Undecided("it has a dynamic dimension")
     candidates = []
+    readers = leading_to(
+        (steps.operands[overlap] for overlap in asked), (sweep.node for sweep in steps.sweeps)
+    )
     for reading in steps.sweeps:
-        if reading.node not in steps.nodes:
+        if reading.node not in readers:
             continue
         reader, first = steps.any_step(reading, run)
         walk = Walk(reading, first, steps.nodes, run)
         candidates += [
             _Candidate(reading, walk, overlap, steps.collision(reader, walk.reached, overlap, writing, run))
-            for overlap, operand in steps.operands.items()
+            for overlap in asked
+            if steps.operands[overlap] in walk.reached
             for writing in steps.sweeps
-            if operand in walk.reached and writing.output == overlap.output
+            if writing.output == overlap.output
         ]
+    candidates.sort(key=lambda candidate: candidate.reading.output != candidate.overlap.output)
     in_any_order = [candidate.collision.happens for candidate in candidates]
     in_ascending_order = [
         happens if lead is None else all_of((happens, at_most(1, lead)))

@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 
 from hlocheck.hlo import Shape
-from hlocheck.oracles._elements._errors import Undecided
 from hlocheck.oracles._elements._terms import Int, Point, all_of, inside
+from hlocheck.oracles._verdicts import Undecided
 
 
 def flatten(point: Sequence[Int], sizes: Sequence[int]) -> Int:
@@ -47,14 +47,51 @@ def regroup(point: Point, sizes: Sequence[int], new_sizes: Sequence[int]) -> Poi
     return tuple(result)
 
 
+def same_order(left: Shape, right: Shape, *, reshaped: bool = False) -> bool:
+    """Whether equal points lie at equal places. If `reshaped`, whether the two merely fill the same places."""
+    if left.dimensions == right.dimensions and left.layout == right.layout:
+        return True
+    if _refinements(left) or _refinements(right):
+        # Within tiles, even a dimension of size 1 takes room.
+        return _arrangement(left) == _arrangement(right)
+    if reshaped:
+        return left.element_count == right.element_count
+    orders = [[d for d in shape.minor_to_major if shape.dimensions[d] != 1] for shape in (left, right)]
+    return left.dimensions == right.dimensions and orders[0] == orders[1]
+
+
 def same_arrangement(left: Shape, right: Shape) -> bool:
     """Whether equal points lie at equal bytes."""
-    return left is right or (
-        left.dimensions == right.dimensions
-        and left.element_bytes == right.element_bytes
-        and left.minor_to_major == right.minor_to_major
-        and _refinements(left) == _refinements(right)
+    is_as_wide = left.element_type == right.element_type or left.element_bytes == right.element_bytes
+    return is_as_wide and same_order(left, right)
+
+
+def same_storage(left: Shape, right: Shape) -> bool:
+    """Whether a copy from one to the other changes neither the layout nor the memory space."""
+    first, second = (
+        (s.minor_to_major, s.layout.partition(":")[2].replace("S(0)", "")) for s in (left, right)
     )
+    return left.layout == right.layout or first == second
+
+
+def stored_bytes(shape: Shape) -> int:
+    """The bytes that an array takes, with the padding of its tiles. A layout may pack several elements into a byte."""
+    if ":" not in shape.layout:
+        return shape.byte_size
+    sizes = [shape.dimensions[dimension] for dimension in reversed(shape.minor_to_major)]
+    tiles = re.search(r"T((?:\([1-9]\d*(?:,[1-9]\d*)*\))+)", shape.layout)
+    for tile in _sides(tiles[1]) if tiles else ():
+        sizes = _tiled_sizes(sizes, tile)
+    packed = re.search(r"E\((\d{1,3})\)", shape.layout)
+    return -(-math.prod(sizes) * (int(packed[1]) if packed else 8 * shape.element_bytes) // 8)
+
+
+def has_tiles(shape: Shape) -> bool:
+    return "T(" in shape.layout
+
+
+def _arrangement(shape: Shape) -> tuple[tuple[int, ...], tuple[int, ...], str]:
+    return shape.dimensions, shape.minor_to_major, _refinements(shape)
 
 
 def place_of(point: Point, shape: Shape) -> Int:
@@ -108,7 +145,8 @@ def _in_logical_order(coordinates: Sequence[Int], order: Sequence[int]) -> Point
 
 def _refinements(shape: Shape) -> str:
     """What a layout says beyond the order of dimensions, but for the memory space and the tail's padding."""
-    return re.sub(r"[SL]\(\d+\)|\s", "", shape.layout.partition(":")[2])
+    extra = shape.layout.partition(":")[2]
+    return extra and re.sub(r"[SL]\(\d+\)|\s", "", extra)
 
 
 def _tiles(shape: Shape) -> list[list[int]]:
@@ -117,7 +155,11 @@ def _tiles(shape: Shape) -> list[list[int]]:
     text = _refinements(shape).replace(f"E({shape.element_bytes * 8})", "")
     if not re.fullmatch(r"(T(\([1-9]\d*(,[1-9]\d*)*\))+)?", text):
         raise Undecided(f"the layout of {shape} is not modelled")
-    return [[int(side) for side in tile.split(",")] for tile in re.findall(r"\((.*?)\)", text)]
+    return _sides(text)
+
+
+def _sides(tiles: str) -> list[list[int]]:
+    return [[int(side) for side in tile.split(",")] for tile in re.findall(r"\((.*?)\)", tiles)]
 
 
 def _tiled_sizes(sizes: list[int], tile: list[int]) -> list[int]:

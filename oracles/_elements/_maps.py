@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, Protocol
 
 from hlocheck.oracles import _opcodes
-from hlocheck.oracles._elements._errors import Undecided
 from hlocheck.oracles._elements._graph import Node
 from hlocheck.oracles._elements._layouts import place_of, point_at, regroup, reinterpret
 from hlocheck.oracles._elements._terms import Int, Point, all_of, clamp, equal, inside, same_point
+from hlocheck.oracles._verdicts import Undecided
 
 ELEMENTWISE = _opcodes.ELEMENTWISE - {"bitcast-convert", "rng"}
 """One of the two left out has an index map of its own, and the other is no function of its operands."""
@@ -173,7 +173,7 @@ def _pad(node: Node, point: Point, run: Run) -> list[Read]:
     return [Read(operand, tuple(at for at, _ in under), is_data, True), Read(filler, (), 1 - is_data, True)]
 
 
-def _interleave(sizes: Sequence[int], chosen: dict[int, Int], others: Sequence[Int]) -> Point:
+def interleave(sizes: Sequence[int], chosen: dict[int, Int], others: Sequence[Int]) -> Point:
     """A point with the `chosen` coordinates, and `others` in order in the remaining dimensions."""
     remaining = [d for d in range(len(sizes)) if d not in chosen]
     coordinates = chosen | dict(zip(remaining, others, strict=True))
@@ -184,7 +184,7 @@ def _reduce(node: Node, point: Point, run: Run) -> list[Read]:
     count, sizes = len(node.operands) // 2, node.operands[0].shape.dimensions
     reduced = node.instruction.integers("dimensions")
     along = run.any_point(node, [sizes[d] for d in reduced])
-    source = _interleave(sizes, dict(zip(reduced, along, strict=True)), point)
+    source = interleave(sizes, dict(zip(reduced, along, strict=True)), point)
     return [Read(operand, source if n < count else ()) for n, operand in enumerate(node.operands)]
 
 
@@ -218,7 +218,23 @@ def _dot(node: Node, point: Point, run: Run) -> list[Read]:
         shared = integers(f"{side}_batch_dims") + integers(f"{side}_contracting_dims")
         sizes = operand.shape.dimensions
         own, free = free[: len(sizes) - len(shared)], free[len(sizes) - len(shared) :]
-        found.append(Read(operand, _interleave(sizes, dict(zip(shared, batch + along, strict=True)), own)))
+        found.append(Read(operand, interleave(sizes, dict(zip(shared, batch + along, strict=True)), own)))
+    return found
+
+
+def _custom_call(node: Node, point: Point, run: Run) -> list[Read]:
+    """A library may read any element for any other, but for an operand that it is annotated to update in place."""
+    call = node.instruction
+    slots = [(n, index) for n, operand in enumerate(call.operands) for index in operand.shape.array_indices]
+    updated = {(a.parameter_number, a.parameter_index): a.output_index for a in call.operand_aliases}
+    found = []
+    for slot, operand in zip(slots, node.operands, strict=True):
+        if updated.get(slot) == node.index and operand.shape.dimensions == node.shape.dimensions:
+            found.append(Read(operand, point))
+        else:
+            found.append(
+                Read(operand, run.any_point((node, slot), operand.shape.dimensions), int(slot not in updated))
+            )
     return found
 
 
@@ -244,7 +260,7 @@ class _Lookup(NamedTuple):
         ]
         start = {d: run.value(indices, read.point) for d, read in zip(start_map, lookups, strict=True)}
         start |= {d: batch[b - (b > vector)] for d, b in zip(batching, indices_batching, strict=True)}
-        offset = _interleave(sizes, dict.fromkeys(dropped + batching, 0), [point[d] for d in window])
+        offset = interleave(sizes, dict.fromkeys(dropped + batching, 0), [point[d] for d in window])
         return tuple(start.get(d, 0) for d in range(len(sizes))), offset, lookups
 
 
@@ -301,6 +317,7 @@ _MAPS: dict[str, Callable[[Node, Point, Run], list[Read]]] = {
     "bitcast-convert": _bitcast_convert,
     "broadcast": _broadcast,
     "concatenate": _concatenate,
+    "custom-call": _custom_call,
     "dot": _dot,
     "dynamic-slice": _dynamic_slice,
     "dynamic-update-slice": _dynamic_update_slice,

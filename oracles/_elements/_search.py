@@ -5,14 +5,12 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Hashable
 
-from hlocheck.oracles._elements._errors import Undecided
 from hlocheck.oracles._elements._terms import Int, Point, Table, Term
+from hlocheck.oracles._solver import solve
+from hlocheck.oracles._verdicts import Undecided
 
 # How far from 0 each guess goes. Small numbers first: they make the witness easy to read.
 _REACHES = (0, 1, 4, 7, 12, 17, 24, 31, 40, 49, *(4**power for power in range(3, 16) for _ in range(3)))
-# Z3's own count of work gives the same verdict on every machine. The clock is only a backstop.
-_SOLVER_WORK = 20_000_000
-_SOLVER_MILLISECONDS = 60_000
 
 
 class Assignment:
@@ -68,19 +66,10 @@ def satisfy(table: Table, goal: Int) -> Assignment | None:
 
 
 def _solve(table: Table, goal: Int) -> Assignment | None:
-    import z3  # Most instructions never get here.
-
-    context = z3.Context()
-    solver = z3.SimpleSolver(ctx=context)
-    solver.set(rlimit=_SOLVER_WORK, timeout=_SOLVER_MILLISECONDS)
-    solver.from_string(_script(table, goal))
-    answer = solver.check()
-    if answer == z3.unsat:
+    model = solve(_script(table, goal), "its index maps")
+    if model is None:
         return None
-    if answer != z3.sat:
-        raise Undecided(f"Z3 gave up on its index maps ({solver.reason_unknown()})")
-    model = solver.model()
-    found = Assignment(table, lambda term: model.eval(z3.Int(_integer(term), context), True).as_long())
+    found = Assignment(table, lambda term: model(_integer(term)))
     if not found[goal]:
         raise Undecided("an index depends on arithmetic that is not linear")
     return found

@@ -6,15 +6,25 @@ with a step for each element of its updates.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from hlocheck.hlo import Index, Shape
+from hlocheck.hlo import Index, Instruction, Shape
 from hlocheck.oracles._elements._graph import Graph, Node, leading_to
-from hlocheck.oracles._elements._layouts import flatten, place_of, point_at, reinterpret, same_arrangement
+from hlocheck.oracles._elements._layouts import (
+    flatten,
+    has_tiles,
+    place_of,
+    point_at,
+    reinterpret,
+    same_arrangement,
+    same_order,
+)
 from hlocheck.oracles._elements._maps import ELEMENTWISE, Read, Run, reads, scatter_update, window_start
 from hlocheck.oracles._elements._terms import Int, Point, all_of, any_of, equal, same_point
 from hlocheck.oracles._elements._walk import Walk
+from hlocheck.oracles._targets import Rule
+from hlocheck.oracles._verdicts import Undecided
 
 
 class Overlap(NamedTuple):
@@ -69,8 +79,10 @@ class Collision(NamedTuple):
 
 
 class Steps:
-    def __init__(self, graph: Graph, overlaps: list[Overlap], run: Run) -> None:
-        self._graph, self._shape = graph, graph.subject.shape
+    """The outputs that are `apart` share no steps with the others."""
+
+    def __init__(self, graph: Graph, overlaps: list[Overlap], run: Run, apart: Container[Index] = ()) -> None:
+        self._graph, self._shape, self._apart = graph, graph.subject.shape, apart
         self.operands = {overlap: graph.operand(overlap.operand, overlap.index) for overlap in overlaps}
         outputs = [index for index in self._shape.array_indices if self._shape.at(index).element_count]
         self.nodes = leading_to(self.operands.values(), map(graph.output, outputs))
@@ -150,14 +162,20 @@ class Steps:
         reading, writing = reader.sweep, writer.sweep
         if reading != writing and not {reading.kind, writing.kind} <= {"elements", "window"}:
             return None
+        if (reading.output in self._apart) != (writing.output in self._apart):
+            return None
         shape, other = self._shape.at(reading.output), self._shape.at(writing.output)
-        if shape.dimensions == other.dimensions and shape.minor_to_major != other.minor_to_major:
-            return place_of(self.in_output(reader), other) - place
         if shape.element_count == other.element_count:
+            if (has_tiles(shape) or has_tiles(other)) and not same_order(shape, other):
+                raise Undecided("it is not known how a back end pairs outputs with different tiles")
+            # XLA's loop emitter pairs outputs by their place in memory, whatever their layouts (`GetBitcastMap`).
             return place_of(reader.point, reading.view) - place
-        # An input fusion loops over what it reduces, and writes its other outputs on the way.
+        # The reduction emitter loops over what it reduces, and writes the other outputs on the way.
         reduction = _reduction_under(reading.node)
-        if self._graph.subject.attributes.get("kind") == "kInput" and reduction in reached:
+        is_input_fusion = self._graph.subject.attributes.get("kind") == "kInput"
+        if reduction in reached and (
+            is_input_fusion or self._graph.surroundings.assumes(Rule.EMITTER_BY_HERO)
+        ):
             assert reduction is not None
             taken = reads(reduction, reached[reduction].point, run)[0]
             if taken.node.shape.element_count == other.element_count:
@@ -184,14 +202,44 @@ class Steps:
         return reinterpret(step.point, step.sweep.view, self._shape.at(step.sweep.output))[0]
 
 
+def transposed_apart(graph: Graph) -> set[Index]:
+    """The outputs that the GPU's transpose emitter may write in a pass of their own, if there are others too."""
+    outputs = graph.subject.shape.array_indices
+    if graph.subject.opcode != "fusion" or len(outputs) < 2:
+        return set()
+    heroes = {
+        i: [n for n in _elementwise_under(graph.output(i)) if is_tiled_transpose(n.instruction)]
+        for i in outputs
+    }
+    apart = {index for index, found in heroes.items() if len(found) == 1}
+    return (
+        apart if 0 < len(apart) < len(outputs) and graph.surroundings.assumes(Rule.EMITTER_BY_HERO) else set()
+    )
+
+
+def is_tiled_transpose(instruction: Instruction) -> bool:
+    """Whether it swaps the innermost dimension in memory, at the sizes of `GetDescriptionForTiledTransposeEmitter`."""
+    if instruction.opcode not in ("transpose", "copy") or not instruction.shape.is_array:
+        return False
+    source = instruction.operands[0].shape
+    taken = instruction.integers("dimensions") or range(len(source.dimensions))
+    orders = (source.minor_to_major, [taken[d] for d in instruction.shape.minor_to_major])
+    innermost = {next((d for d in order if source.dimensions[d] != 1), 0) for order in orders}
+    sizes = [source.dimensions[d] for d in innermost] if len(innermost) == 2 else [0, 0]
+    return min(sizes) >= 16 or (min(sizes) >= 8 and sizes[0] * sizes[1] >= 64 * 128)
+
+
 def _reduction_under(root: Node) -> Node | None:
-    """The reduce whose result becomes `root` through nothing but elementwise operations and bitcasts."""
+    return next((node for node in _elementwise_under(root) if node.opcode == "reduce"), None)
+
+
+def _elementwise_under(root: Node) -> Iterator[Node]:
+    """What becomes `root` through nothing but elementwise operations and bitcasts."""
     pending, seen = [root], set()
     while pending:
         node = pending.pop()
-        if node.opcode == "reduce":
-            return node
-        if node not in seen and (node.opcode in ELEMENTWISE or node.opcode == "bitcast"):
+        if node not in seen and node.slot is None:
             seen.add(node)
-            pending.extend(node.operands)
-    return None
+            yield node
+            if node.opcode in ELEMENTWISE or node.opcode == "bitcast":
+                pending.extend(node.operands)

@@ -6,25 +6,30 @@ loop's state, a float turned into an integer) is an unknown that may have any va
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 from typing import NamedTuple, Protocol
 
-from hlocheck.hlo import Instruction, Module
+from hlocheck.hlo import Instruction
 from hlocheck.oracles._elements import _integers
 from hlocheck.oracles._elements._equivalence import equivalent, is_elided, is_fixed
-from hlocheck.oracles._elements._errors import Undecided
-from hlocheck.oracles._elements._graph import Graph, Node
+from hlocheck.oracles._elements._graph import Graph, Node, Surroundings
 from hlocheck.oracles._elements._layouts import flatten
-from hlocheck.oracles._elements._maps import ELEMENTWISE, is_modelled, reads
+from hlocheck.oracles._elements._maps import ELEMENTWISE, interleave, is_modelled, reads
 from hlocheck.oracles._elements._terms import Int, Point, Table, applied, at_most, choose
+from hlocheck.oracles._verdicts import Undecided
 
 # Beyond these a value is left open, which can prove safety but cannot support a witness.
 _MAX_DEPTH = 120
 _MAX_EVALUATIONS = 5_000
 _MAX_TABLE = 256
+_MAX_FOLDED = {True: 512, False: 8}
+"""Elements of one reduction, by whether they are constants."""
+_ORDER_FREE = ("add", "and", "maximum", "minimum", "multiply", "or", "xor")
 
 
 class Unknowns(Protocol):
@@ -84,6 +89,8 @@ class Values:
             return passed
         if not is_modelled(node) or not all(_integers.range_of(o.shape.element_type) for o in node.operands):
             return self._open(node, point, span, is_guess=is_fixed(node))
+        if node.opcode == "reduce" and (folded := self._fold(node, point, span)) is not None:
+            return folded
         found = reads(node, point, self)
         if moved := [read for read in found if read.moves and read.happens != 0]:
             result = self.value(moved[-1].node, moved[-1].point)
@@ -95,6 +102,26 @@ class Values:
         operands = [self.value(read.node, read.point) for read in found]
         computed = _integers.compute(node.instruction, operands, *span)
         return self._open(node, point, span, is_guess=True) if computed is None else computed
+
+    def _fold(self, reduce: Node, point: Point, span: tuple[int, int]) -> Int | None:
+        """A short reduction whose reducer is one operation on its two parameters, as in a check of bounds."""
+        reducer = reduce.instruction.callees[0]
+        if len(reduce.operands) != 2 or sorted(reducer.root.operands, key=id) != sorted(
+            reducer.parameters, key=id
+        ):
+            return None
+        operand, initial = reduce.operands
+        axes = reduce.instruction.integers("dimensions")
+        sizes = [operand.shape.dimensions[axis] for axis in axes]
+        if reducer.root.opcode not in _ORDER_FREE or math.prod(sizes) > _MAX_FOLDED[is_fixed(reduce)]:
+            return None
+        total: Int | None = self.value(initial, ())
+        for along in product(*map(range, sizes)):
+            element = self.value(
+                operand, interleave(operand.shape.dimensions, dict(zip(axes, along, strict=True)), point)
+            )
+            total = None if total is None else _integers.compute(reducer.root, [total, element], *span)
+        return total
 
     def _open(self, node: Node, point: Point, span: tuple[int, int], *, is_guess: bool) -> Int:
         known = self._learned.representatives
@@ -108,7 +135,7 @@ class Values:
     def _passed_in(self, parameter: Node, point: Point) -> Int | None:
         """The value of a callee's parameter, where its only caller determines it."""
         graph, computation = parameter.graph, parameter.instruction.parent
-        caller = graph.only_caller(computation)
+        caller = graph.surroundings.only_caller(computation)
         if caller is None or caller.opcode not in ("call", "conditional", "while"):
             return None
         slot = parameter.instruction.number
@@ -144,7 +171,7 @@ class Values:
         first = Values(table, self._learned, self._depth).value(initial, ())
         if not isinstance(first, int) or not isinstance(step := given(first, following) - first, int):
             return None
-        if (trips := _stated_trips(loop)) is None:
+        if (trips := stated_trips(loop)) is None:
             trips = 0
             # Any trip on which the condition must fail bounds the loop, whatever it does on the others.
             goes_on, running = graph.resolve(None, loop.condition.root), -1
@@ -160,11 +187,11 @@ class Values:
         return _Counter(first, step, trips) if given(count, following) - count == step else None
 
 
-def trip_count(loop: Instruction, module: Module) -> int | None:
+def trip_count(loop: Instruction, surroundings: Surroundings) -> int | None:
     """As XLA states it, or else the bound that a counter in the loop's state sets."""
-    if (stated := _stated_trips(loop)) is not None:
+    if (stated := stated_trips(loop)) is not None:
         return stated
-    graph, learned = Graph(loop, module), Learned()
+    graph, learned = Graph(loop, surroundings), Learned()
     for index, shape in loop.shape.subshapes.items():
         if not shape.dimensions and _integers.range_of(shape.element_type):
             with suppress(Undecided, LookupError, ValueError):
@@ -173,7 +200,8 @@ def trip_count(loop: Instruction, module: Module) -> int | None:
     return min((counter.trips for counter in own if counter), default=None)
 
 
-def _stated_trips(loop: Instruction) -> int | None:
+def stated_trips(loop: Instruction) -> int | None:
+    """XLA's `known_trip_count`."""
     stated = re.search(r"known_trip_count\W+n\W+(\d{1,19})", loop.attributes.get("backend_config", ""))
     return int(stated[1]) if stated else None
 

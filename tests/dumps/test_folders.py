@@ -11,7 +11,7 @@ from support import MODULES
 
 from hlocheck import hlo
 from hlocheck._dumps.assignments import parse_assignment
-from hlocheck.oracles._compiled import judge
+from hlocheck.oracles import Placement, judge
 
 FOLDERS = Path(__file__).parent / "folders"
 DUMPS = MODULES / "hazards" / "dumps"
@@ -57,9 +57,8 @@ def test_moved_values_collide_when_xla_says_that_their_live_ranges_do():
 
     def verdict(*moved):
         slices = {v: assignment.slices[v]._replace(allocation=spare, offset=0) for v in moved}
-        return judge(
-            module, assignment._replace(allocations=allocations, slices={**assignment.slices, **slices})
-        )
+        moved = assignment._replace(allocations=allocations, slices={**assignment.slices, **slices})
+        return judge(module, Placement.from_assignment(moved))
 
     arrays = [
         v for v in live if assignment.slices[v].allocation == spare - 1 and module.find(v[0]).shape.is_array
@@ -88,7 +87,7 @@ def test_moved_values_collide_when_xla_says_that_their_live_ranges_do():
             r"(arg_tuple.3\{0\} \(phi\) @0> \(size=4),offset=384",
             r"\1,offset=300",
             "assignment",
-            "The while while.2",
+            "wrote it to another buffer",
         ),
         ("0: size 48, page 0, maybe-live-out", "0: size 48, preallocated-temp", "assignment", "is temporary"),
         ("parameter 0", "parameter 1", "assignment", "where the caller does not put it"),

@@ -1,15 +1,17 @@
 """`check` and `copies` on generated modules, against other ways to the same answers."""
 
 from collections import Counter
+from functools import partial
 from random import Random
 
 import pytest
 
 from hlocheck import hlo, optimized, oracles, planning
 from hlocheck.generators._sampling import sample
-from hlocheck.oracles._compiled import judge, judge_copies
+from hlocheck.oracles import _copies
 
 BATCHES = 3
+judge, judge_copies = (partial(call, target="xla-2.21") for call in (oracles.judge, _copies.judge_copies))
 
 
 def ordering_of(module):
@@ -48,11 +50,7 @@ def test_verdicts_are_those_with_the_buffers_of_an_analysis(planned):
             hlo.remove_copy(copy)
         ours, theirs = judge(module), by_the_analysis(module)
         seen[ours.status] += 1
-        # `check` knows that a copy onto its own source changes nothing, and that a call is not trusted to wait.
-        if ours.status == "safe" and theirs.status == "unsafe":
-            assert theirs.witness.intruder.instruction.opcode in ("copy", "fusion"), (theirs, module)
-        elif theirs.status != "unknown" and not (ours.witness and ours.witness.kind == "outputs-overlap"):
-            assert ours.status == theirs.status, (ours, theirs, module)
+        assert ours.status == theirs.status, (ours, theirs, module)
     assert seen["safe"] >= 10 and seen["unsafe"] >= 10, seen
 
 

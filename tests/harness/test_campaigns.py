@@ -127,7 +127,10 @@ def test_the_page_marks_the_colliding_values_and_charts_them():
         (["--analysis", "analyses:Absent"], "cannot load the analysis"),
         (["--analysis", "analyses:has"], "needs a method facts"),
         (["--analysis", "exec:./absent"], "absent"),
-        (["--against", "exec:true", "--seed", "1", "--examples", "4"], "is more than 1% and so no pass: agreement: exec:true crashes"),
+        (
+            ["--against", "exec:true", "--seed", "1", "--examples", "4"],
+            "is more than 1% and so no pass: agreement: exec:true crashes",
+        ),
         (["--time", "nan"], "no number of seconds"),
         (["--shard", "3/2"], "I from 1 to N"),
         (["--baseline", "absent"], "no folder of findings"),

@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 import pytest
+import z3
 from support import MODULES
 
 import hlocheck
 from hlocheck import hlo, planning, reference
-from hlocheck.oracles import Oracle, _solver
+from hlocheck.oracles import Oracle
 
 
 def case(name):
@@ -54,8 +55,8 @@ def test_an_update_that_reads_itself_is_outside_the_contract(name):
     ("name", "is_excused"),
     [
         ("contract_in_place_fusion_reads_itself", True),
-        ("contract_root_has_user", True),
-        ("contract_root_fusion_has_user", True),
+        ("contract_root_has_user", False),
+        ("contract_root_fusion_has_user", False),
         ("contract_in_place_operand_repeated", False),
         ("bug_fusion_repeated_operand", False),
         ("bug_copy_insertion_tuple_copy", False),
@@ -137,7 +138,7 @@ def test_what_is_not_modelled_is_unknown():
 
 def test_a_solver_that_gives_up_is_unknown(monkeypatch):
     module, facts = case(BITCAST)
-    monkeypatch.setattr(_solver.z3.Solver, "check", lambda *_: _solver.z3.unknown)
+    monkeypatch.setattr(z3.Solver, "check", lambda *_: z3.unknown)
     assert Oracle(module).sharing(without(facts), "dependency").status == "unknown"
 
 

@@ -7,7 +7,7 @@ from operator import and_, or_, xor
 import pytest
 
 from hlocheck import hlo
-from hlocheck.oracles._elements import Overlap, overlap_hazard, trip_count
+from hlocheck.oracles._elements import Overlap, Surroundings, overlap_hazard, trip_count
 from hlocheck.oracles._elements._integers import compute
 
 SUM = "sum {\n l = f32[] parameter(0)\n r = f32[] parameter(1)\n ROOT s = f32[] add(l, r)\n}\n"
@@ -133,8 +133,8 @@ def test_a_loop_counter_stays_within_its_bounds(limit, status):
       first = (s32[], f32[8]) tuple(zero, given)
       ROOT loop = (s32[], f32[8]) while(first), condition=goes_on, body=step
     }}""")
-    assert trip_count(module.entry.root, module) == limit
-    assert overlap_hazard(module.find("f"), [Overlap((), 0)], module).status == status
+    assert trip_count(module.entry.root, Surroundings(module)) == limit
+    assert overlap_hazard(module.find("f"), [Overlap((), 0)], Surroundings(module)).status == status
 
 
 @pytest.mark.parametrize(

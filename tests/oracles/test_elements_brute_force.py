@@ -14,8 +14,7 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 from hlocheck import hlo
-from hlocheck.oracles._alignment import aligned_reads
-from hlocheck.oracles._elements import Overlap, overlap_hazard
+from hlocheck.oracles._elements import Overlap, Surroundings, is_aligned, overlap_hazard
 
 WIDTHS = {"s16": 2, "s32": 4}
 FAR = 16
@@ -426,8 +425,9 @@ def judge(fusion):
             break
     assert verdict.status == ("safe" if expected == "safe" else "unsafe"), verdict
     assert expected == "safe" or expected in verdict.text
-    aligned = aligned_reads(module.entry.root)
-    if not fusion.offset and all(((slot, ()), (0,)) in aligned for slot in fusion.slots):
+    if not fusion.offset and all(
+        is_aligned(module.entry.root, Overlap((0,), slot), Surroundings()) for slot in fusion.slots
+    ):
         assert expected == "safe", "the table of aligned reads is wrong"
     return expected
 

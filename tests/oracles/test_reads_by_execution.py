@@ -7,11 +7,9 @@ import numpy as np
 import pytest
 
 from hlocheck import hlo
-from hlocheck.oracles._alignment import aligned_reads
-from hlocheck.oracles._effects import effects_of
-from hlocheck.oracles._elements import Overlap, overlap_hazard
+from hlocheck.oracles._elements import Overlap, Surroundings, is_aligned, overlap_hazard
 from hlocheck.oracles._elements._maps import _MAPS
-from hlocheck.oracles._opcodes import ELEMENTWISE
+from hlocheck.oracles._opcodes import ELEMENTWISE, row_of
 
 pytestmark = pytest.mark.jax
 
@@ -143,7 +141,9 @@ def test_no_result_depends_on_what_it_is_not_said_to_read(example):
     if instruction.opcode == "bitcast":
         assert all(element == other for element, other in found[0])
         return
-    assert {(number, ()) for number, pairs in found.items() if pairs} == set(effects_of(instruction).reads)
+    assert {(number, ()) for number, pairs in found.items() if pairs} == set(
+        row_of(instruction).effects(instruction).reads
+    )
     for number, pairs in found.items():
         crosses = any(
             element != other and element < instruction.shape.element_count for element, other in pairs
@@ -153,7 +153,7 @@ def test_no_result_depends_on_what_it_is_not_said_to_read(example):
             or instruction.operands[number].shape.element_bytes != instruction.shape.element_bytes
         ):
             continue  # A sort works in its output, and elements of two widths have no common places.
-        assert not (crosses and ((number, ()), ()) in aligned_reads(instruction))
+        assert not (crosses and is_aligned(instruction, Overlap((), number), Surroundings()))
         status = overlap_hazard(instruction, [Overlap((), number)]).status
         if instruction.opcode != "fft":
             assert status == ("unsafe" if crosses else "safe"), (number, pairs)
@@ -182,4 +182,4 @@ IN_PLACE = [
 )
 def test_a_result_can_lie_on_an_operand_if_the_read_is_aligned(example):
     instruction = module_of(example).entry.root
-    assert runs_right_on_its_operand(example) == (((0, ()), ()) in aligned_reads(instruction))
+    assert runs_right_on_its_operand(example) == is_aligned(instruction, Overlap((), 0), Surroundings())

@@ -5,11 +5,14 @@ import pytest
 from hlocheck import hlo
 from hlocheck._dumps import Sources, judge
 
+MATMUL = 'custom_call_target="__cublas$lt$matmul", backend_config={"gemm_backend_config":{"beta":%s,"alpha_real":1}}'
 DONATED = "input_output_alias={ {}: (0, {}, may-alias) }"
 
 
-def kind_of(body, header="is_scheduled=true", computations=""):
-    verdict = judge(hlo.parse(f"HloModule m, {header}\n{computations}\nENTRY main {{\n{body}\n}}"))
+def kind_of(body, header="is_scheduled=true", computations="", target=None):
+    verdict = judge(
+        hlo.parse(f"HloModule m, {header}\n{computations}\nENTRY main {{\n{body}\n}}"), target=target
+    )
     return verdict.witness.kind if verdict.witness else verdict.status
 
 
@@ -75,8 +78,9 @@ def test_a_copy_onto_its_source_spoils_nothing(operation, kind):
         ('custom-call(x), custom_call_target="f", output_to_operand_aliasing={{}: (0, {})}', "safe"),
         ('custom-call(x, x), custom_call_target="f", output_to_operand_aliasing={{}: (0, {})}', "in-place"),
         ('custom-call(x), custom_call_target="f"', "in-place"),
-        ('custom-call(y, y, x), custom_call_target="__cublas$lt$matmul"', "safe"),
-        ('custom-call(x, y, y), custom_call_target="__cublas$lt$matmul"', "in-place"),
+        (f"custom-call(y, y, x), {MATMUL % 0.5}", "safe"),
+        (f"custom-call(y, y, x), {MATMUL % 0}", "in-place"),
+        (f"custom-call(x, y, y), {MATMUL % 1}", "in-place"),
         ("reverse(x), dimensions={0}", "in-place"),
         ("frobnicate(y)", "unknown"),
     ],
@@ -109,14 +113,16 @@ def test_a_source_may_not_be_overwritten_while_it_is_in_flight():
 
 
 @pytest.mark.parametrize(
-    ("metadata", "kind"),
+    ("target", "kind"),
     [
-        ("stack_frame_id=1", "in-place"),
-        ('source_file="a.py" stack_frame_id=1', "safe"),
-        ('op_name="f"', "safe"),
+        ("jaxlib-0.10.2-cpu", "in-place"),
+        ("xla-2.22", "in-place"),
+        ("jaxlib-0.10.1-gpu", "safe"),
+        ("xla-2.21", "safe"),
+        (None, "unknown"),
     ],
 )
-def test_only_newer_xla_updates_in_place_under_a_bitcast(metadata, kind):
+def test_only_newer_xla_updates_in_place_under_a_bitcast(target, kind):
     fused = """f {
       p = s32[8] parameter(0)
       part = s32[6] slice(p), slice={[0:6]}
@@ -124,10 +130,10 @@ def test_only_newer_xla_updates_in_place_under_a_bitcast(metadata, kind):
       updated = s32[8] dynamic-update-slice(p, part, two)
       ROOT view = s32[2,4] bitcast(updated)
     }"""
-    body = f"""x = s32[8] parameter(0)
+    body = """x = s32[8] parameter(0)
       y = s32[8] negate(x)
-      ROOT r = s32[2,4] fusion(y), kind=kLoop, calls=f, metadata={{{metadata}}}"""
-    assert kind_of(body, computations=fused) == kind
+      ROOT r = s32[2,4] fusion(y), kind=kLoop, calls=f"""
+    assert kind_of(body, computations=fused, target=target) == kind
 
 
 def test_a_source_line_is_unescaped_but_stays_text():
@@ -146,4 +152,4 @@ def test_an_all_reduce_that_is_not_in_place_reads_its_operand_until_it_is_done(o
       ROOT r = (s32[4], s32[4]) tuple(write, done)"""
     header = "is_scheduled=true, input_output_alias={ {0}: (0, {}, may-alias) }"
     adder = "sum {\n a = s32[] parameter(0)\n b = s32[] parameter(1)\n ROOT s = s32[] add(a, b)\n}"
-    assert kind_of(body, header, adder) == kind
+    assert kind_of(body, header, adder, "jaxlib-0.10.2-gpu") == kind

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from hlocheck.hlo import CallGraph, Instruction
-from hlocheck.oracles._compiled._clobbers import Clobber
 
 
 class Reordering(NamedTuple):
@@ -17,9 +16,11 @@ class Reordering(NamedTuple):
     writer: Instruction
 
 
-def reordering_for(calls: CallGraph, found: Sequence[Clobber]) -> Reordering | None:
+def reordering_for(
+    calls: CallGraph, found: Sequence[tuple[Instruction | None, Instruction]]
+) -> Reordering | None:
     """The one move that would put all these reads first, unless a read needs the write or is the result's."""
-    pairs = [_side_by_side(calls, c.reader, c.intruder.instruction) if c.reader else None for c in found]
+    pairs = [_side_by_side(calls, reader, writer) if reader else None for reader, writer in found]
     if not pairs or None in pairs:
         return None
     readers, writers = (dict.fromkeys(side) for side in zip(*filter(None, pairs), strict=True))

@@ -1,0 +1,169 @@
+"""What one target assumes of each instruction: what works in place, and what may be written."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container
+from functools import cached_property
+
+from hlocheck.hlo import Index, Instruction, Module, Position
+from hlocheck.oracles._opcodes import OPCODES, Slot
+from hlocheck.oracles._targets import Rule, Target, has_rule
+
+_DONOR = re.compile(r"\(\s*(\d{1,9})\s*,\s*\{([\d,\s]*)\}")
+_NONZERO_BETA = re.compile(r"\bbeta\W+[0.]*[1-9]")
+_NO_UPDATES: dict[Index, Slot] = {}
+
+
+class Assumptions:
+    """A rule is consulted only where it matters, so that targets which agree on `consulted` share a verdict."""
+
+    def __init__(self, module: Module, target: Target) -> None:
+        self._module, self._target = module, target
+        self._fused: dict[Instruction, dict[Index, Slot]] = {}
+        self.consulted: dict[Rule, bool] = {}
+
+    def has(self, rule: Rule) -> bool:
+        return self.consulted.setdefault(rule, has_rule(self._target, rule))
+
+    def updates(self, instruction: Instruction) -> dict[Index, Slot]:
+        """Each output that must lie on an operand, which the instruction changes in place."""
+        opcode, attributes = instruction.opcode, instruction.attributes
+        found = _NO_UPDATES
+        if opcode == "fusion":
+            found = self._fused_updates(instruction)
+        elif (row := OPCODES.get(opcode)) and row.updates and not self._needs_two_buffers(instruction):
+            found = row.updates(instruction)
+        if "output_to_operand_aliasing" not in attributes or opcode not in (
+            "async-start",
+            "custom-call",
+            "fusion",
+        ):
+            return found
+        arrays = instruction.shape.array_indices
+        aliases = (alias for alias in instruction.operand_aliases if alias.output_index in arrays)
+        return found | {a.output_index: (a.parameter_number, a.parameter_index) for a in aliases}
+
+    def _needs_two_buffers(self, instruction: Instruction) -> bool:
+        return (
+            instruction.opcode == "all-reduce-start"
+            and "nvshmem" in instruction.attributes.get("backend_config", "").lower()
+            and not self.has(Rule.NVSHMEM_IN_PLACE)
+        )
+
+    def _fused_updates(self, fusion: Instruction) -> dict[Index, Slot]:
+        """Back ends emit a fusion in place only in the forms that `AliasInfo` knows, so no more may be demanded."""
+        if fusion not in self._fused:
+            bases = {
+                output: self._base(fusion, output) or self._base_through_views(fusion, output)
+                for output in fusion.shape.array_indices
+                if self._base(fusion, output, ("bitcast", "reshape"))
+            }
+            self._fused[fusion] = {output: base for output, base in bases.items() if base}
+        return self._fused[fusion]
+
+    def _base_through_views(self, fusion: Instruction, output: Index) -> Slot | None:
+        if base := self._base(fusion, output, skips_last_bitcast=True):
+            return base if self.has(Rule.BITCAST_BELOW_UPDATE) else None
+        if base := self._base(fusion, output, ("bitcast",)):
+            return base if self.has(Rule.BITCASTS_AROUND_UPDATE) else None
+        return (
+            self._base(fusion, output, ("bitcast", "reshape"))
+            if self.has(Rule.RESHAPES_AROUND_UPDATE)
+            else None
+        )
+
+    def _base(
+        self,
+        fusion: Instruction,
+        output: Index,
+        views: Container[str] = (),
+        *,
+        skips_last_bitcast: bool = False,
+    ) -> Slot | None:
+        """The parameter that an output is an update of, seen through tuples and these views."""
+        updater, index = _behind(fusion.callees[0].root, output, views)
+        if updater.opcode == "fusion" and updater.operand_aliases and self.has(Rule.BITCASTS_AROUND_UPDATE):
+            slot = self._fused_updates(updater).get(index)  # That commit also stopped inheriting annotations.
+        else:
+            slot = self.updates(updater).get(index)
+        if slot is None:
+            return None
+        base, index = _behind(updater.operands[slot[0]], slot[1], views)
+        if base.opcode == "fusion" and (slot := self.updates(base).get(index)):
+            base, index = _behind(base.operands[slot[0]], slot[1], views)
+        if skips_last_bitcast and base.opcode == "bitcast":
+            base = base.operands[0]
+        return (base.number, index) if base.opcode == "parameter" else None
+
+    def preloaded(self, fusion: Instruction) -> dict[Index, Slot | None]:
+        """Each output that must hold a scatter's base before the kernel runs, with the slot that has the base."""
+        found: dict[Index, Slot | None] = {}
+        for output in fusion.shape.array_indices:
+            scatter, index = _behind(fusion.callees[0].root, output, ("bitcast",))
+            # Only a scatter that is the root itself has that kernel.
+            if scatter.opcode == "scatter" and scatter.is_root:
+                base, index = _behind(scatter.operands[sum(index)], (), ("bitcast",))
+                found[output] = (base.number, index) if base.opcode == "parameter" else None
+        return found
+
+    def promised_updates(self, instruction: Instruction) -> dict[Index, Slot]:
+        """`updates`, and those that the annotation of an async-start around the instruction demands of it."""
+        return self.updates(instruction) | self._async_updates.get(instruction, _NO_UPDATES)
+
+    @cached_property
+    def _async_updates(self) -> dict[Instruction, dict[Index, Slot]]:
+        found: dict[Instruction, dict[Index, Slot]] = {}
+        for start in (i for i in self._module.instructions() if i.opcode == "async-start"):
+            root, parameters = start.callees[0].root, start.callees[0].parameters
+            for output, (number, index) in self.updates(start).items():
+                if parameters[number] in root.operands:
+                    found.setdefault(root, {})[output[1:]] = (root.operands.index(parameters[number]), index)
+        return found
+
+    def trusts(self, call: Instruction, slot: Slot, output: Index) -> bool:
+        """Whether an opaque instruction is known to cope with this output lying exactly on this slot."""
+        if self.promised_updates(call).get(output) == slot:
+            return True
+        attributes = call.attributes
+        if "_xla_disjoint_read_write_regions" in attributes.get("frontend_attributes", ""):
+            return output in self.updates(call)
+        operand, result = call.operands[slot[0]].shape, call.shape.at(output)
+        if any(output) or operand != result:
+            return False
+        # The GPU back end runs these in place with no annotation (`NVPTXAliasInfo::MayAlias`, and
+        # `CanShareBufferHint` before it). With a beta of 0, a matmul's operand 2 is a vector that every row needs.
+        match attributes.get("custom_call_target"):
+            case '"__cublas$lt$matmul"':
+                return slot[0] == 2 and bool(_NONZERO_BETA.search(attributes.get("backend_config", "")))
+            case '"__cusolver$cholesky"':
+                return slot[0] == 0
+        return False
+
+    def read_only_kind(self, write: Position) -> str | None:
+        """What makes the storage of this write read-only, in words, if anything does."""
+        writer, index = write
+        if writer.opcode == "constant":
+            return "which is a constant"
+        if writer.opcode != "parameter":
+            return None
+        is_donated = any((writer.number, index[:n]) in self._donated for n in range(len(index) + 1))
+        return None if is_donated else "a parameter that is not donated"
+
+    @cached_property
+    def _donated(self) -> set[Slot]:
+        donors = _DONOR.findall(self._module.attributes.get("buffer_donor", ""))
+        return {(alias.parameter_number, alias.parameter_index) for alias in self._module.alias_config} | {
+            (int(number), tuple(map(int, re.findall(r"\d{1,9}", index)))) for number, index in donors
+        }
+
+
+def _behind(instruction: Instruction, index: Index, views: Container[str]) -> tuple[Instruction, Index]:
+    """XLA's `FollowTupleIndirection`, then its `FollowNoOpIndirection`."""
+    while instruction.opcode == "tuple" and index:
+        instruction, index = instruction.operands[index[0]], index[1:]
+    while instruction.opcode == "get-tuple-element":
+        instruction, index = instruction.operands[0], (instruction.number, *index)
+    while instruction.opcode in views and not index:
+        instruction = instruction.operands[0]
+    return instruction, index

@@ -1,0 +1,151 @@
+"""The judge: is every run of a module right, given where its arrays lie, their order and a target?"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property, partial
+from itertools import combinations
+
+from hlocheck.hlo import Module, OrderingName, Position, flatten
+from hlocheck.oracles._elements import Overlap
+from hlocheck.oracles._hazards import Sharing, hazards, outputs_overlap, over_operands
+from hlocheck.oracles._misplacement import (
+    misassigned,
+    misplaced,
+    not_preloaded,
+    oversized_aliases,
+)
+from hlocheck.oracles._placement import Memory, Placement, by_target
+from hlocheck.oracles._replay import Replayer
+from hlocheck.oracles._semantics import Semantics
+from hlocheck.oracles._spans import SpanGraph
+from hlocheck.oracles._targets import Target, has_rule, recent_targets
+from hlocheck.oracles._verdicts import Undecided, Verdict, Witness, WrongTarget, verdict_of
+
+Targets = Target | str | Iterable[Target | str] | None
+
+
+def judge(
+    module: Module,
+    placement: Placement | None = None,
+    ordering: OrderingName | None = None,
+    target: Targets = None,
+) -> Verdict:
+    """Whether every run of the module is right, in every branch and for any number of trips of each loop.
+
+    - `placement`: where the arrays lie. By default, they share storage only where the target says that they must.
+    - `ordering`: by default the module's schedule if it has one, and otherwise every order that dependencies allow.
+    - `target`: one, or all that may have made the module. By default, those since October 2024. Where they
+      disagree, the verdict is unknown.
+    """
+    if placement is None:
+        module = flatten(module)
+
+    def question(case: Case) -> Verdict:
+        memory = placement._lay_out(case.graph) if placement else by_target(case.graph)
+        return case.judge(
+            memory, ordering or ordering_of(module), is_compiled=not placement or bool(memory.assignment)
+        )
+
+    return Panel(module, target).ask(question)
+
+
+def beyond_repair(module: Module, target: Targets = None) -> Verdict:
+    """Whether an update in place is wrong even if each of its operands is a copy of its own."""
+    return Panel(module, target).ask(lambda case: verdict_of(case.irreparable))
+
+
+def ordering_of(module: Module) -> OrderingName:
+    return "sequential" if module.is_scheduled else "dependency"
+
+
+class Case:
+    """One flat module on one target. With `most_trips`, runs in which a loop makes more trips do not count."""
+
+    def __init__(self, module: Module, target: Target, most_trips: int | None = None) -> None:
+        self.target = target
+        self.semantics = Semantics(module, target)
+        self.replayer = Replayer(self.semantics, most_trips)
+
+    @cached_property
+    def graph(self) -> SpanGraph:
+        return SpanGraph(self.semantics)
+
+    def judge(self, memory: Memory, ordering: OrderingName, *, is_compiled: bool = False) -> Verdict:
+        """Sizes and elements are a compiler's concern, and an analysis's plan is not asked about them."""
+        sharing = Sharing(memory, memory.rivals, ordering, idle=memory.idle, names_an_element=is_compiled)
+        return verdict_of(
+            lambda: misassigned(memory),
+            lambda: oversized_aliases(memory) if is_compiled else (),
+            lambda: misplaced(memory, self.replayer),
+            lambda: not_preloaded(memory, self.replayer),
+            lambda: hazards(sharing, self.replayer, self.graph.writes),
+        )
+
+    def irreparable(self) -> Iterator[Witness | Undecided]:
+        semantics = self.semantics
+        for updater in self.graph.held:
+            updates = semantics.assumptions.promised_updates(updater).items()
+            overlaps = [
+                Overlap(output, *slot) for output, slot in updates if updater.shape.at(output).byte_size
+            ]
+            for a, b in combinations(overlaps, 2):
+                if a[1:] == b[1:]:
+                    yield outputs_overlap(Position(updater, a.output), Position(updater, b.output))
+            if overlaps:
+                read = [overlap for overlap in overlaps if overlap[1:3] in semantics.effects(updater).reads]
+                if found := over_operands(semantics, updater, read, overlaps.__iter__):
+                    yield found[1]
+
+
+class Panel:
+    """The targets that may have made a module. Those that agree on all that a question consults answer it once."""
+
+    def __init__(self, module: Module, targets: Targets) -> None:
+        if targets is None:
+            targets = recent_targets()
+        elif isinstance(targets, Target | str):
+            targets = [targets]
+        named = [Target.named(target) if isinstance(target, str) else target for target in targets]
+        if not named:
+            raise ValueError("there must be at least one target")
+        self._targets = sorted(
+            named, key=lambda target: (target.product == "xla", [-n for n in target.version])
+        )
+        self._case = cache(partial(Case, module))
+
+    @property
+    def newest(self) -> Case:
+        return self._case(self._targets[0])
+
+    def ask(self, question: Callable[[Case], Verdict]) -> Verdict:
+        """The verdict that all targets give, with the witness of the newest. Unknown if they differ."""
+        answers: dict[Target, Verdict] = {}
+        misfits = []
+        pending = self._targets
+        while pending:
+            target = pending[0]
+            case = self._case(target)
+            try:
+                answers[target] = question(case)
+            except WrongTarget as error:
+                misfits.append(Verdict("unknown", reason=str(error)))
+            except Undecided as error:
+                answers[target] = Verdict("unknown", reason=str(error))
+            consulted = case.semantics.assumptions.consulted.items()
+            pending = [
+                other for other in pending if any(has_rule(other, rule) != held for rule, held in consulted)
+            ]
+        by_status = {verdict.status: (target, verdict) for target, verdict in reversed(answers.items())}
+        if len(by_status) < 2:
+            return next(iter([*answers.values(), *misfits]))
+        views = (
+            f"for {target} it is {status}" + (f" ({why.removesuffix('.')})" if (why := _why(verdict)) else "")
+            for status, (target, verdict) in sorted(by_status.items(), reverse=True)
+        )
+        reason = f"the versions and back ends of XLA that could have made it disagree: {', and '.join(views)}"
+        return Verdict("unknown", reason=f"{reason}; say which it is with --target")
+
+
+def _why(verdict: Verdict) -> str:
+    return verdict.witness.text if verdict.witness else verdict.reason

@@ -1,0 +1,178 @@
+"""What goes wrong if two buffers become one, as they do when the copy between them is removed.
+
+Each question costs about as much as the two buffers have spans, however large the module is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from itertools import combinations, pairwise
+
+from hlocheck.hlo import Instruction, Module, Position, Slice
+from hlocheck.oracles._hazards import Hits, Sharing, hazards
+from hlocheck.oracles._judge import Case, Panel, Targets, ordering_of
+from hlocheck.oracles._opcodes import copied_slots
+from hlocheck.oracles._placement import by_target, plain_copies
+from hlocheck.oracles._search import spans_after
+from hlocheck.oracles._spans import Origin, members
+from hlocheck.oracles._verdicts import Verdict, verdict_of
+
+Pair = tuple[Position, Position]
+
+
+def judge_sharing(module: Module, a: Position, b: Position, target: Targets = None) -> Verdict:
+    """What goes wrong because the buffers of two arrays of a flat module are one? They may be one already."""
+
+    def question(case: Case) -> Verdict:
+        buffers = _Buffers(case)
+        places = buffers.at([a, b])
+        return (
+            buffers.judge(buffers.question([(a, b)]))
+            if len(places) > 1
+            else buffers.judge_as_they_are(places)
+        )
+
+    return Panel(module, target).ask(question)
+
+
+def copied_pairs(instruction: Instruction) -> list[Pair]:
+    """Each result with its source, if the instruction does nothing but copy arrays."""
+    slots = copied_slots(instruction).items()
+    return [
+        (Position(instruction, out), Position(instruction.operands[n], index)) for out, (n, index) in slots
+    ]
+
+
+class CopyRemoval:
+    """Questions about removing copies from a flat module, with each buffer one piece of storage.
+
+    An assignment would not outlast a removal, so none is used. The copies must keep layout and memory space.
+    """
+
+    def __init__(self, module: Module, target: Targets = None) -> None:
+        self._panel = Panel(module, target)
+        self._removed: list[Sequence[Instruction]] = []
+        self._buffers = cache(_Buffers)
+
+    def without(self, *copies: Instruction) -> Verdict:
+        """The hazards that removing these copies adds, after those that `remove` has taken out."""
+        return self._panel.ask(lambda case: (buffers := self._current(case)).judge(buffers.without(copies)))
+
+    def remove(self, *copies: Instruction) -> None:
+        """Have later questions take these copies for gone. The module itself is not changed."""
+        self._removed.append(copies)
+
+    def as_it_is(self, *copies: Instruction) -> Verdict:
+        """The hazards that the buffers of these copies have already, or with no copies, that any buffer has."""
+
+        def question(case: Case) -> Verdict:
+            buffers = self._current(case)
+            sources = [source for copy in copies for pair in copied_pairs(copy) for source in pair]
+            return buffers.judge_as_they_are(buffers.at(sources) if copies else list(buffers.writes))
+
+        return self._panel.ask(question)
+
+    def conflicts(self, *copies: Instruction) -> Iterator[tuple[Instruction | None, Instruction]]:
+        """Without these copies, each reader with each writer that can spoil it, on the newest target."""
+        buffers = self._newest()
+        sharing = buffers.without(copies)
+        for hit, intruders in Hits(sharing).between.items():
+            reads = (
+                s for s in spans_after([hit], sharing.idle) if s.target is None and s not in sharing.idle
+            )
+            for read in reads:
+                yield from (
+                    (read.user, buffers.graph.writes[n].position.instruction) for n in members(intruders)
+                )
+
+    def joins_results(self, *copies: Instruction) -> bool:
+        """Whether a result would then lie on another, on a constant, or on a parameter that it is not aliased with."""
+        buffers = self._newest()
+        pairs = (buffers.at(pair) for copy in copies for pair in copied_pairs(copy))
+        return any(buffers.hold_results_apart(a, b) for places in pairs for a, b in combinations(places, 2))
+
+    def _newest(self) -> _Buffers:
+        return self._current(self._panel.newest)
+
+    def _current(self, case: Case) -> _Buffers:
+        buffers = self._buffers(case)
+        for copies in self._removed[buffers.removals :]:
+            buffers.remove(copies)
+        return buffers
+
+
+class _Buffers:
+    """The buffers that a target needs. Removals join them into groups, each under one of its slices."""
+
+    def __init__(self, case: Case) -> None:
+        self._case, self.graph = case, case.graph
+        self._memory = memory = by_target(case.graph)
+        self._ordering = ordering_of(case.semantics.module)
+        self._leader = {place: place for place in memory.writes_to}
+        self._places = {place: [place] for place in memory.writes_to}
+        self.writes = dict(memory.rivals)
+        self._copied = {result: read for read, result in plain_copies(self.graph)}
+        self._origins: dict[Slice, list[Origin]] = {place: [] for place in memory.writes_to}
+        for origin in (*self.graph.writes, *self.graph.merges):
+            for place in memory.places_of(origin):
+                self._origins[place].append(origin)
+        self.removals = 0
+
+    def at(self, positions: Iterable[Position]) -> list[Slice]:
+        return [*{self._leader[place]: None for at in positions for place in self._memory.looks_at(at)}]
+
+    def judge_as_they_are(self, groups: Sequence[Slice]) -> Verdict:
+        return self.judge(self._sharing({group: {group} for group in groups}, is_own=True))
+
+    def without(self, copies: Sequence[Instruction]) -> Sharing:
+        return self.question([pair for copy in copies for pair in copied_pairs(copy)])
+
+    def question(self, pairs: Iterable[Pair]) -> Sharing:
+        """Only what is new: each group against the writes of those that it is joined with."""
+        joined: dict[Slice, set[Slice]] = {}
+        for groups in map(self.at, pairs):
+            together = set(groups).union(*(joined.get(group, ()) for group in groups))
+            joined |= dict.fromkeys(together, together)
+        return self._sharing({group: others for group, others in joined.items() if len(others) > 1})
+
+    def _sharing(self, joined: Mapping[Slice, set[Slice]], *, is_own: bool = False) -> Sharing:
+        """Any copy within the joined groups is then idle, and not only the one that is removed."""
+        origins, idle = [], {}
+        for group, together in joined.items():
+            for origin in (origin for place in self._places[group] for origin in self._origins[place]):
+                origins.append(origin)
+                if (read := self._copied.get(origin)) and together.issuperset(self.at([read.position])):
+                    idle[read] = origin
+        written = ~sum(result.sources for result in idle.values())
+        rivals: dict[Slice, int] = {}
+        for group, together in joined.items():
+            writes = written & sum(self.writes[other] for other in together if is_own or other != group)
+            rivals |= dict.fromkeys(self._places[group], writes)
+        return Sharing(self._memory, rivals, self._ordering, origins, idle)
+
+    def judge(self, sharing: Sharing) -> Verdict:
+        return verdict_of(partial(hazards, sharing, self._case.replayer, sharing.origins or ()))
+
+    def remove(self, copies: Sequence[Instruction]) -> None:
+        self.removals += 1
+        for pair in (pair for copy in copies for pair in copied_pairs(copy)):
+            groups = sorted(self.at(pair), key=lambda group: len(self._places[group]))
+            for group, larger in pairwise(groups):
+                self._leader |= dict.fromkeys(self._places[group], larger)
+                self._places[larger] += self._places.pop(group)
+                self.writes[larger] |= self.writes.pop(group)
+
+    def hold_results_apart(self, a: Slice, b: Slice) -> bool:
+        """Whether one of the groups has a result that needs storage of its own, which the other would take away."""
+        aliased = self._case.semantics.module.alias_config.aliased_parameter
+        results, is_given = [], False
+        for group in (a, b):
+            origins = [origin for place in self._places[group] for origin in self._origins[place]]
+            spans = (span for origin in origins for span in origin.spans)
+            has_result = any(span.user is None and not aliased(span.position.index) for span in spans)
+            writers = (origin.position.instruction for origin in origins if origin.number >= 0)
+            has_given = any(writer.opcode in ("constant", "parameter") for writer in writers)
+            results.append(has_result and not has_given)
+            is_given |= has_given
+        return all(results) or (any(results) and is_given)

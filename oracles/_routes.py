@@ -1,0 +1,181 @@
+"""From a walk along spans to a run: which branches are taken, and how many trips each loop makes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+from hlocheck.hlo import Instruction
+from hlocheck.oracles._search import Idle, onward
+from hlocheck.oracles._spans import BODY, Origin, Scope, Span
+from hlocheck.oracles._verdicts import Undecided
+
+_MAX_COUNTED_STATES = 50_000
+
+Trips = tuple[int, ...]
+"""The trip that each enclosing loop is on, from 0, outermost first."""
+
+Choices = dict[tuple[Instruction, Trips], int]
+"""A conditional's branch, a select's operand, or the number of trips that a loop makes. The default is 0."""
+
+
+class TripCounts(NamedTuple):
+    """The trips that each loop makes, if that is known: exactly so many, or else at most so many."""
+
+    of: Callable[[Instruction], int | None] = lambda loop: None
+    are_exact: bool = False
+
+    def allow(self, scope: Scope) -> bool:
+        return not any(o == BODY and c.opcode == "while" and self.of(c) == 0 for c, o in scope)
+
+
+class Route(NamedTuple):
+    """What `source` writes travels along `spans`. The `intruder` runs within the span whose number is `hit`."""
+
+    source: Origin
+    spans: Sequence[Span] = ()
+    intruder: Origin | None = None
+    hit: int = -1
+
+
+class _Counter(NamedTuple):
+    """A loop with a count, that the contents are in. `is_tight` if no trip can be added for free."""
+
+    loop: Instruction
+    trip: int
+    is_tight: bool
+
+
+_State = tuple[Origin, Hashable, tuple[_Counter, ...]]
+"""An origin, the storage that the contents are in or `None` once they are spoiled, and the counters."""
+
+
+def find_route(
+    sources: Iterable[tuple[Origin, Hashable]],
+    is_goal: Callable[[Span], bool],
+    counts: TripCounts,
+    idle: Idle,
+    intruders: Callable[[Span, Hashable], Iterable[Origin]] = lambda span, storage: (),
+) -> Route | None:
+    """The walk with the fewest trips from a source to a goal, if the counts allow one.
+
+    A source that is given with its storage must be spoiled on the way, by one of the `intruders`.
+    """
+    queue: list[tuple[int, int, _State]] = []
+    came_by: dict[_State, tuple[_State, Span, Origin | None] | None] = {}
+    for source, storage in sources:
+        if counts.allow(source.scope):
+            loops = (c for c, _ in source.scope if c.opcode == "while" and counts.of(c) is not None)
+            state = (source, storage, tuple(_Counter(loop, 0, False) for loop in loops))
+            came_by[state] = None
+            heappush(queue, (_depth(source.scope), len(came_by), state))
+    counted = 0
+    while queue:
+        trips, _, state = heappop(queue)
+        origin, storage, counters = state
+        if counters and (counted := counted + (counters[-1].trip > 1)) > _MAX_COUNTED_STATES:
+            raise Undecided("the search for a run with the given trip counts was cut off")
+        for span in origin.spans:
+            if (following := _count(counters, span, counts)) is None:
+                continue
+            found = (i for i in (intruders(span, storage) if storage else ()) if counts.allow(i.scope))
+            intruder = next(found, None)
+            if (intruder or not storage) and is_goal(span):
+                return _traced_back(came_by, (state, span, intruder))
+            target = onward(span, idle)
+            if target and (arrived := (target, None if intruder else storage, following)) not in came_by:
+                came_by[arrived] = (state, span, intruder)
+                heappush(queue, (trips + (span.move == "next"), len(came_by), arrived))
+    return None
+
+
+def _depth(scope: Scope) -> int:
+    return sum(option == BODY and chooser.opcode == "while" for chooser, option in scope)
+
+
+def _count(counters: tuple[_Counter, ...], span: Span, counts: TripCounts) -> tuple[_Counter, ...] | None:
+    """The counters after the span, or `None` if the trip counts forbid it."""
+    if any(trip == counts.of(loop) and (loop, BODY) in span.scope for loop, trip, _ in counters):
+        return None
+    if span.move in ("read", "branch") or span.user is None or (count := counts.of(span.user)) is None:
+        return counters
+    if span.move == "enter":
+        return (*counters, _Counter(span.user, 0, counts.are_exact))
+    loop, trip, is_tight = counters[-1]
+    is_tight = is_tight and not _can_wait(span.origin)
+    if span.move == "exit":
+        return None if is_tight and trip < count else counters[:-1]
+    return (*counters[:-1], _Counter(loop, trip + 1, is_tight))
+
+
+def _can_wait(state: Origin) -> bool:
+    """Whether the loop's body passes this part of the state on as it is."""
+    return any(span.origin is state for span in state.inputs)
+
+
+def _traced_back(
+    came_by: dict[_State, tuple[_State, Span, Origin | None] | None], last: tuple[_State, Span, Origin | None]
+) -> Route:
+    moves = [last]
+    while earlier := came_by[moves[-1][0]]:
+        moves.append(earlier)
+    moves.reverse()
+    hit, intruder = next(((n, move[2]) for n, move in enumerate(moves) if move[2]), (-1, None))
+    return Route(moves[0][0][0], [span for _, span, _ in moves], intruder, hit)
+
+
+@dataclass
+class Plan:
+    """The choices that a route needs, and the trips on which its source, intruder and last span fall."""
+
+    choices: Choices = field(default_factory=dict)
+    finished: set[tuple[Instruction, Trips]] = field(default_factory=set)
+    """The loops that the contents leave."""
+    source: Trips = ()
+    intruder: Trips = ()
+    last: Trips = ()
+
+
+def plan_for(route: Route, counts: TripCounts) -> Plan:
+    """A loop with a count gets the trips that it lacks before the source runs, or while the contents wait."""
+    plan = Plan()
+    left: dict[Instruction | None, int] = {}
+    left_at = []
+    for span in reversed(route.spans):
+        if span.move == "exit":
+            left[span.user] = 0
+        elif span.move == "enter":
+            left.pop(span.user, None)
+        elif span.move == "next" and span.user in left:
+            left[span.user] += 1
+        left_at.append(left.get(span.user))
+    trip = {loop: count - n for loop, n in left.items() if loop and (count := counts.of(loop)) is not None}
+
+    def choose(scope: Scope) -> Trips:
+        trips: Trips = ()
+        for chooser, option in scope:
+            if chooser.opcode == "while":
+                now = trip.get(chooser, 0)
+                least = max(plan.choices.get((chooser, trips), 0), now + option)
+                plan.choices[chooser, trips] = max(least, counts.of(chooser) or 0)
+                trips += (now,)
+            else:
+                plan.choices[chooser, trips] = option
+        return trips
+
+    plan.source = plan.last = choose(route.source.scope)
+    for number, (span, remaining) in enumerate(zip(route.spans, reversed(left_at), strict=True)):
+        loop = span.user if span.move in ("next", "exit") else None
+        if loop and remaining is not None and (count := counts.of(loop)) and _can_wait(span.origin):
+            trip[loop] = count - remaining
+        plan.last = choose(span.scope)
+        if number == route.hit and route.intruder:
+            plan.intruder = choose(route.intruder.scope)
+        if loop and span.move == "next":
+            trip[loop] = trip.get(loop, 0) + 1
+        elif loop:
+            plan.finished.add((loop, plan.last[:-1]))
+            trip.pop(loop, None)
+    return plan

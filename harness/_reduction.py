@@ -55,7 +55,9 @@ def _unsafety(module: hlo.Module) -> _Test | None:
     newest = {target.backend: target.name for target in Target.all()}
     for target in (None, newest["cpu"], newest["gpu"], newest["tpu"]):
         if kind := _kind_of_hazard(module, target):
-            note(f"Keeping the module unsafe{f' for {target}' if target else ''}, with a hazard of the kind {kind}.")
+            note(
+                f"Keeping the module unsafe{f' for {target}' if target else ''}, with a hazard of the kind {kind}."
+            )
             return partial(_has_hazard, kind, target)
     return None
 

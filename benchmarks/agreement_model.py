@@ -23,6 +23,7 @@ CAUSES = (
     "fusion-root-is-parameter",
     "second-way-unchecked",
     "outputs-in-two-layouts",
+    "all-reduce-read-ends-early",
     "exclusive-branch-order",
     "async-interference-abort",
 )
@@ -142,6 +143,10 @@ class _Ordering(reference.Ordering):
             first = first_at.setdefault(use.instruction, use)
             if not self._is_unread(first if "fusion-first-use-unread" in self.dataflow.causes else use):
                 yield use
+                yield from (Use(done, 0) for done in self._still_reading(use.instruction))
+
+    def _still_reading(self, user: Instruction) -> list[Instruction]:
+        return [] if "all-reduce-read-ends-early" in self.dataflow.causes else super()._still_reading(user)
 
     def _is_unread(self, use: Use) -> bool:
         user = use.instruction

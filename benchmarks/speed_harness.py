@@ -4,27 +4,30 @@ import math
 import statistics
 import subprocess
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
-from random import Random
 
 import speed_processes
 from speed_figures import Figure, timed
 
 from hlocheck import hlo, optimized, oracles
 from hlocheck.generators._assemble import assemble
-from hlocheck.generators._plans import plan_for
+from hlocheck.generators._choosers import RandomChooser
+from hlocheck.generators._coverage import CoveringOrder
+from hlocheck.generators._plans import FEATURES, Options, swarm_plan
 
 _MODULES = 1_000
 
 
 def with_loops(size: int) -> Iterator[hlo.Module]:
     """Generated modules that have a loop, given more steps until they are within a tenth of `size`."""
+    order, chooser = CoveringOrder(0, FEATURES), RandomChooser(0)
     for number in count():
-        plan, rng, length = plan_for(0, number), Random(number), size // 5
+        plan, length = swarm_plan(chooser, order.focus(number), Options()), size // 5
         for _ in range(5):
-            module = assemble(plan, [rng.getrandbits(32) for _ in range(length)])
+            module = assemble(replace(plan, length=length), chooser)
             if abs(module.instruction_count - size) <= size / 10:
                 if any(instruction.opcode == "while" for instruction in module.instructions()):
                     yield module

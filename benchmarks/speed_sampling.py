@@ -30,7 +30,7 @@ class _Ordering(reference.Ordering):
         self._places = {i: place for place, i in enumerate(aliases.dataflow.module.instructions())}
         super().__init__(aliases, name)
 
-    def _find_earlier(self, instruction: hlo.Instruction, place: int) -> set[hlo.Instruction]:
+    def _find_earlier(self, instruction: hlo.Instruction) -> set[hlo.Instruction]:
         return cast(set[hlo.Instruction], _Earlier(instruction, self._places, self.name))
 
 

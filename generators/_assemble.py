@@ -1,8 +1,6 @@
-"""From a plan and its genes to a module."""
+"""From a plan to a module."""
 
-from collections.abc import Sequence
-from random import Random
-
+from hlocheck.generators._choosers import Chooser
 from hlocheck.generators._finish import any_result, finish
 from hlocheck.generators._rewrite import called_from
 from hlocheck.generators._scope import Block, Draft, Plan, Scope
@@ -10,10 +8,10 @@ from hlocheck.generators._shapes import FLAG, INDEX, tuple_of
 from hlocheck.hlo import Alias, AliasConfig, Computation, Module
 
 
-def assemble(plan: Plan, genes: Sequence[int]) -> Module:
-    """Any genes give a valid module."""
-    scope = Scope(Draft(plan), Computation("main"), Random(plan.seed))
-    for _ in range(scope.rng.choice((1, 1, 2, 2, 3))):
+def assemble(plan: Plan, chooser: Chooser) -> Module:
+    """Any choices give a valid module."""
+    scope = Scope(Draft(plan, chooser), Computation("main"))
+    for _ in range(scope.chooser.choice((1, 1, 2, 2, 3))):
         shape = plan.shape
         if scope.styled("tuples", 0.15):
             shape = tuple_of(shape, tuple_of(shape) if scope.styled("nested-tuples") else shape)
@@ -25,7 +23,7 @@ def assemble(plan: Plan, genes: Sequence[int]) -> Module:
     for shape in (INDEX, FLAG):
         if scope.chance(0.15):
             scope.parameter(shape)
-    scope.run(Block(genes, plan.nesting))
+    scope.run(Block(plan.length, plan.nesting))
     entry = finish(scope, any_result(scope))
     aliases = AliasConfig(_aliases(scope) if scope.styled("aliases") else ())
     return Module(
@@ -35,10 +33,8 @@ def assemble(plan: Plan, genes: Sequence[int]) -> Module:
 
 def _aliases(scope: Scope) -> list[Alias]:
     entry = scope.computation
-    free = [(parameter, index) for parameter in entry.parameters for index in parameter.shape.array_indices]
-    outputs = list(entry.root.shape.array_indices)
-    scope.rng.shuffle(free)
-    scope.rng.shuffle(outputs)
+    free = scope.chooser.shuffled((p, index) for p in entry.parameters for index in p.shape.array_indices)
+    outputs = scope.chooser.shuffled(entry.root.shape.array_indices)
     aliases: list[Alias] = []
     for output in outputs:
         shape = entry.root.shape.at(output)

@@ -12,23 +12,19 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_STEPS_OF_PROBABILITY = 200
-
 
 class Chooser(ABC):
-    """Answers a generator's questions. All of them come down to `below`."""
+    """Answers a generator's questions."""
 
     @abstractmethod
     def below(self, count: int) -> int:
         """A number from 0 to `count - 1`."""
 
-    def chance(self, probability: float) -> bool:
-        return self.below(_STEPS_OF_PROBABILITY) >= round((1 - probability) * _STEPS_OF_PROBABILITY)
+    @abstractmethod
+    def chance(self, probability: float) -> bool: ...
 
-    def weighted(self, options: Sequence[T], weights: Iterable[float]) -> T:
-        totals = list(accumulate(weights))
-        steps = _STEPS_OF_PROBABILITY + 8 * len(options)
-        return options[bisect(totals, self.below(steps) / steps * totals[-1])]
+    @abstractmethod
+    def weighted(self, options: Sequence[T], weights: Iterable[float]) -> T: ...
 
     def optional(self, part: Callable[[], object]) -> None:
         """Make a part that the result is valid without. Only shrinking leaves it out."""
@@ -80,6 +76,9 @@ class Enumerator(Chooser):
     def below(self, count: int) -> int:
         self._number, digit = divmod(self._number, count)
         return digit
+
+    def chance(self, probability: float) -> bool:
+        return probability >= 1 or bool(self.below(2))
 
     def weighted(self, options: Sequence[T], weights: Iterable[float]) -> T:
         for option, outcomes in zip(options, weights, strict=True):

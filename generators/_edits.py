@@ -5,16 +5,21 @@ from itertools import count
 from random import Random
 
 from hlocheck import hlo
+from hlocheck.generators._choosers import Chooser, RandomChooser
 from hlocheck.generators._rewrite import is_chained
 from hlocheck.generators._shapes import CONTEXT, TOKEN, has_pinned
 from hlocheck.hlo import CallGraph, Change, Computation, Instruction, Module, Shape
 
 _TRIES = 30
-_Edit = Callable[[Computation, Random, str], Change | None]
+_Edit = Callable[[Computation, Chooser, str], Change | None]
 
 
 def random_edit(module: Module, rng: Random) -> Change | None:
     """Make one edit, in place, that keeps the module valid. Returns `None` if it finds none."""
+    return edit(module, RandomChooser(rng.getrandbits(64)))
+
+
+def edit(module: Module, chooser: Chooser) -> Change | None:
     graph = CallGraph(module)
     editable = [computation for computation in module.computations if graph.is_control_flow(computation)]
     taken = {instruction.name for instruction in module.instructions()}
@@ -22,8 +27,8 @@ def random_edit(module: Module, rng: Random) -> Change | None:
     name = next(name for number in count(len(taken)) if (name := f"e{number}") not in taken)
     sizes = [len(computation.instructions) + 4 for computation in editable]
     for _ in range(_TRIES):
-        [computation] = rng.choices(editable, sizes)
-        if change := rng.choice(_EDITS)(computation, rng, name):
+        computation = chooser.weighted(editable, sizes)
+        if change := chooser.choice(_EDITS)(computation, chooser, name):
             return change
     return None
 
@@ -42,69 +47,71 @@ def _free(instructions: list[Instruction]) -> list[Instruction]:
     return [instruction for instruction in instructions if not _is_tied(instruction)]
 
 
-def _slot(computation: Computation, rng: Random) -> tuple[Instruction, int] | None:
+def _slot(computation: Computation, chooser: Chooser) -> tuple[Instruction, int] | None:
     slots = [
         (user, number)
         for user in computation.instructions
         for number, operand in enumerate(user.operands)
         if not _is_tied(operand)
     ]
-    return rng.choice(slots) if slots else None
+    return chooser.choice(slots) if slots else None
 
 
-def _replace_operand(computation: Computation, rng: Random, name: str) -> Change | None:
-    if slot := _slot(computation, rng):
+def _replace_operand(computation: Computation, chooser: Chooser, name: str) -> Change | None:
+    if slot := _slot(computation, chooser):
         user, number = slot
         earlier = _free(computation.instructions[: computation.instructions.index(user)])
         old = user.operands[number]
         if others := [other for other in earlier if other.shape == old.shape and other is not old]:
-            return hlo.replace_operand(user, number, rng.choice(others))
+            return hlo.replace_operand(user, number, chooser.choice(others))
     return None
 
 
-def _replace_root(computation: Computation, rng: Random, name: str) -> Change | None:
+def _replace_root(computation: Computation, chooser: Chooser, name: str) -> Change | None:
     root = computation.root
     others = [
         other for other in _free(computation.instructions) if other.shape == root.shape and other is not root
     ]
-    return hlo.replace_root(rng.choice(others)) if others else None
+    return hlo.replace_root(chooser.choice(others)) if others else None
 
 
-def _insert_copy(computation: Computation, rng: Random, name: str) -> Change | None:
-    slot = _slot(computation, rng)
+def _insert_copy(computation: Computation, chooser: Chooser, name: str) -> Change | None:
+    slot = _slot(computation, chooser)
     if slot is None:
         return None
     shape = slot[0].operands[slot[1]].shape
-    return hlo.insert_copy(*slot, name) if shape.is_array or (shape.is_tuple and rng.random() < 0.3) else None
+    return (
+        hlo.insert_copy(*slot, name) if shape.is_array or (shape.is_tuple and chooser.chance(0.3)) else None
+    )
 
 
-def _remove_copy(computation: Computation, rng: Random, name: str) -> Change | None:
+def _remove_copy(computation: Computation, chooser: Chooser, name: str) -> Change | None:
     copies = [i for i in computation.instructions if i.opcode == "copy" and i.shape == i.operands[0].shape]
-    return hlo.remove_copy(rng.choice(copies)) if copies else None
+    return hlo.remove_copy(chooser.choice(copies)) if copies else None
 
 
-def _add(computation: Computation, rng: Random, name: str) -> Change | None:
-    place = rng.randint(1, len(computation.instructions))
+def _add(computation: Computation, chooser: Chooser, name: str) -> Change | None:
+    place = chooser.between(1, len(computation.instructions))
     earlier = _free(computation.instructions[:place])
     if not earlier:
         return None
-    return hlo.add_instruction(computation, _user_of(rng.choice(earlier), earlier, rng, name), place)
+    return hlo.add_instruction(computation, _user_of(chooser.choice(earlier), earlier, chooser, name), place)
 
 
-def _user_of(operand: Instruction, earlier: list[Instruction], rng: Random, name: str) -> Instruction:
+def _user_of(operand: Instruction, earlier: list[Instruction], chooser: Chooser, name: str) -> Instruction:
     shape = operand.shape
-    if shape.elements and rng.random() < 0.7:
-        number = rng.randrange(len(shape.elements))
+    if shape.elements and chooser.chance(0.7):
+        number = chooser.below(len(shape.elements))
         return Instruction(name, "get-tuple-element", shape.elements[number], [operand], number=number)
-    if not shape.is_array or shape.dynamic_dimensions or rng.random() < 0.15:
-        operands = [operand, rng.choice(earlier)][: rng.randint(1, 2)]
+    if not shape.is_array or shape.dynamic_dimensions or chooser.chance(0.15):
+        operands = [operand, chooser.choice(earlier)][: chooser.between(1, 2)]
         return Instruction(name, "tuple", Shape.tuple_of(member.shape for member in operands), operands)
-    other = rng.choice([other for other in earlier if other.shape == shape])
+    other = chooser.choice([other for other in earlier if other.shape == shape])
     indices = [index for index in earlier if index.shape == Shape("s32")]
-    opcode = rng.choice(("copy", "bitcast", "add", "reverse", "dynamic-update-slice"))
+    opcode = chooser.choice(("copy", "bitcast", "add", "reverse", "dynamic-update-slice"))
     if opcode == "dynamic-update-slice" and indices and shape.dimensions:
         return Instruction(
-            name, opcode, shape, [operand, other, *rng.choices(indices, k=len(shape.dimensions))]
+            name, opcode, shape, [operand, other, *(chooser.choice(indices) for _ in shape.dimensions)]
         )
     if opcode == "reverse" and shape.dimensions:
         return Instruction(name, opcode, shape, [operand], {"dimensions": "{0}"})
@@ -113,7 +120,7 @@ def _user_of(operand: Instruction, earlier: list[Instruction], rng: Random, name
     return Instruction(name, "or" if shape.element_type == "pred" else "add", shape, [operand, other])
 
 
-def _delete(computation: Computation, rng: Random, name: str) -> Change | None:
+def _delete(computation: Computation, chooser: Chooser, name: str) -> Change | None:
     unused = [
         instruction
         for instruction in computation.instructions
@@ -121,7 +128,7 @@ def _delete(computation: Computation, rng: Random, name: str) -> Change | None:
         and instruction.opcode != "parameter"
         and not any(map(_is_tied, instruction.operands))
     ]
-    return hlo.delete_instruction(rng.choice(unused)) if unused else None
+    return hlo.delete_instruction(chooser.choice(unused)) if unused else None
 
 
 _EDITS: tuple[_Edit, ...] = (

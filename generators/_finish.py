@@ -5,7 +5,7 @@ from hlocheck.generators._shapes import FLAG
 from hlocheck.hlo import Computation, Index, Instruction, Shape
 
 _PLUMBING = frozenset({"copy", "tuple", "get-tuple-element"})
-_RETURNED_WEIGHT = 5
+_RETURNED_WEIGHT = 30
 
 
 def any_result(scope: Scope) -> Instruction:
@@ -13,7 +13,7 @@ def any_result(scope: Scope) -> Instruction:
     outputs = [_part_of(scope, source) for source in scope.results if _is_loose(source)]
     outputs = [output for output in outputs if not scope.styled("dead-code", 0.4)][-4:]
     while not outputs or scope.chance(0.25):
-        outputs.insert(scope.rng.randint(0, len(outputs)), scope.array())
+        outputs.insert(scope.chooser.between(0, len(outputs)), scope.array())
     if len(outputs) == 1 and scope.chance(0.85):
         return outputs[0]
     if scope.styled("nested-tuples", 0.3):
@@ -28,7 +28,7 @@ def _is_loose(source: Source) -> bool:
 def _part_of(scope: Scope, source: Source) -> Instruction:
     part = scope.take(source)
     while part.shape.elements and (scope.chance(0.5) or part.shape.index_count > 6):
-        part = scope.element(part, scope.rng.randrange(len(part.shape.elements)))
+        part = scope.element(part, scope.chooser.below(len(part.shape.elements)))
     return part
 
 
@@ -51,7 +51,9 @@ def result(scope: Scope, shape: Shape, index: Index = ()) -> Instruction:
         return scope.pick(shape)
     if fresh is None:
         operand = scope.pick(shape)
-        if scope.chance(0.3) and shape.dimensions:
+        if shape.dimensions and scope.chance(0.15):
+            return with_own_temporary(scope, operand)
+        if shape.dimensions and scope.chance(0.3):
             return scope.define("reverse", shape, [operand], dimensions="{0}")
         return scope.define("negate", shape, [operand])
     changed = scope.take(fresh)
@@ -59,6 +61,22 @@ def result(scope: Scope, shape: Shape, index: Index = ()) -> Instruction:
     if loose and not index and not scope.styled("dead-code"):
         return scope.add("add", shape, [changed, scope.take(loose)])
     return changed
+
+
+def with_own_temporary(scope: Scope, array: Instruction, *, may_fuse: bool = True) -> Instruction:
+    """One instruction reads both an array and a temporary of its size that is computed from it."""
+    shape = array.shape
+    operands = [array, _reversed(scope, array) if scope.chance(0.4) else scope.add("negate", shape, [array])]
+    if not (may_fuse and scope.chance(0.6)):
+        return scope.add("subtract", shape, operands)
+    inner = scope.inner("fused")
+    first, second = (inner.parameter(shape, offered=False) for _ in operands)
+    terms = [_reversed(inner, first) if scope.chance(0.4) else first, _reversed(inner, second)]
+    return scope.add("fusion", shape, operands, (inner.seal(inner.add("add", shape, terms)),), kind="kLoop")
+
+
+def _reversed(scope: Scope, array: Instruction) -> Instruction:
+    return scope.add("reverse", array.shape, [array], dimensions="{0}")
 
 
 def _at(scope: Scope, whole: Instruction, index: Index) -> Instruction:
@@ -74,7 +92,7 @@ def finish(scope: Scope, root: Instruction) -> Computation:
         root = _with_late_code(scope, root)
     if root.users and not scope.styled("used-roots"):
         root = _unused(scope, root)
-    computation = seal(scope, root)
+    computation = scope.seal(root)
     if scope.styled("shuffled"):
         _shuffle(scope)
     if scope.styled("control-edges", 0.8):
@@ -91,17 +109,11 @@ def _with_late_code(scope: Scope, root: Instruction) -> Instruction:
             scope.offer(returned, _RETURNED_WEIGHT)
         if root.users or root.opcode != "tuple":
             root = _unused(scope, root)
-    for _ in range(scope.rng.choice((1, 1, 1, 2)) if scope.depth < MAX_DEPTH - 1 else 0):
-        scope.rng.choice(scope.plan.late_steps)(scope)
+    for _ in range(scope.chooser.choice((1, 1, 1, 2)) if scope.depth < MAX_DEPTH - 1 else 0):
+        scope.chooser.choice(scope.plan.late_steps)(scope)
         if scope.chance(0.7):  # Copy insertion would drop it otherwise.
             scope.observe(scope.computation.instructions[-1])
     return root
-
-
-def seal(scope: Scope, root: Instruction) -> Computation:
-    scope.computation.root = root
-    scope.draft.computations.append(scope.computation)
-    return scope.computation
 
 
 def _unused(scope: Scope, value: Instruction) -> Instruction:
@@ -114,22 +126,21 @@ def _unused(scope: Scope, value: Instruction) -> Instruction:
         return scope.tuple([scope.element(value, number) for number in range(len(value.shape.elements))])
     if not value.shape.is_array:
         return scope.add("after-all", value.shape, [value])
-    return scope.add(scope.rng.choice(("bitcast", "copy")), value.shape, [value])
+    return scope.add(scope.chooser.choice(("bitcast", "copy")), value.shape, [value])
 
 
 def _shuffle(scope: Scope) -> None:
     """Write the instructions in another legal order, often with all that the root needs first."""
-    pending = list(scope.computation.instructions)
-    scope.rng.shuffle(pending)
+    pending = scope.chooser.shuffled(scope.computation.instructions)
     if scope.chance(0.5):
         pending.append(scope.computation.root)
     written: dict[Instruction, None] = {}
     while pending:
         missing = [operand for operand in pending[-1].operands if operand not in written]
         if missing:
-            pending.append(scope.rng.choice(missing))
+            pending.append(scope.chooser.choice(missing))
         elif pending[-1].operands and pending[-1].opcode.endswith("-done") and scope.chance(0.5):
-            pending.insert(scope.rng.randrange(len(pending)), pending.pop())
+            pending.insert(scope.chooser.below(len(pending)), pending.pop())
         else:
             written[pending.pop()] = None
     scope.computation.instructions[:] = written
@@ -138,8 +149,8 @@ def _shuffle(scope: Scope) -> None:
 def _add_control_edges(scope: Scope) -> None:
     computation, styles = scope.computation, scope.plan.styles
     ends = [i for i in computation.instructions if "edges-on-plumbing" in styles or i.opcode not in _PLUMBING]
-    for _ in range(scope.rng.randint(1, 1 + len(ends) // 2) if len(ends) > 1 else 0):
-        first = scope.rng.randrange(len(ends) - 1)
-        earlier, later = ends[first], ends[min(first + scope.rng.choice((1, 1, 2, 3, 5)), len(ends) - 1)]
+    for _ in range(scope.chooser.between(1, 1 + len(ends) // 2) if len(ends) > 1 else 0):
+        first = scope.chooser.below(len(ends) - 1)
+        earlier, later = ends[first], ends[min(first + scope.chooser.choice((1, 1, 2, 3, 5)), len(ends) - 1)]
         if later.opcode != "parameter" and (not earlier.is_root or "used-roots" in styles):
             computation.add_control_edge(earlier, later)

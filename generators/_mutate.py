@@ -1,11 +1,11 @@
 """Variations of a real module: generated steps grafted into it, and random edits."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
-from random import Random
+from functools import partial
 
-from hlocheck.generators._edits import random_edit
+from hlocheck.generators._choosers import Chooser
+from hlocheck.generators._edits import edit
 from hlocheck.generators._rewrite import called_from, is_chained
 from hlocheck.generators._scope import Block, Draft, Plan, Scope, Step
 from hlocheck.generators._steps import control, data, fusions, in_place
@@ -15,22 +15,23 @@ _STEPS_OF_ANY_SHAPE: tuple[Step, ...] = (
     data.unary, data.binary, data.reverse, data.copy, data.pack, in_place.update, in_place.update,
     in_place.custom_call, fusions.fusion, fusions.in_place_fusion, control.loop, control.conditional, control.call,
 )  # fmt: skip
-_GENES_A_GRAFT = 2
-_GRAFTS = 3
+_STEPS_IN_A_GRAFT = 3
+_MOST_CHANGES = 3
 
 
-def mutate(start: Module, plan: Plan, genes: Sequence[int]) -> Module:
-    """A changed copy of `start`. Genes of 0 change nothing."""
+def mutate(start: Module, plan: Plan, chooser: Chooser) -> Module:
+    """A copy of `start` that is changed in a few places."""
     module = start.clone()
-    for first in range(0, min(len(genes), _GRAFTS * _GENES_A_GRAFT), _GENES_A_GRAFT):
-        gene, *inner = genes[first : first + _GENES_A_GRAFT]
-        if gene:
-            rng = Random(gene)
-            if rng.random() < 0.6:
-                _graft(module, plan, rng, [gene, *inner])
-            for _ in range(rng.randint(1, 2)):
-                random_edit(module, rng)
+    for _ in range(chooser.between(1, _MOST_CHANGES)):
+        chooser.optional(partial(_change, module, plan, chooser))
     return module
+
+
+def _change(module: Module, plan: Plan, chooser: Chooser) -> None:
+    if chooser.chance(0.6):
+        _graft(module, plan, chooser)
+    for _ in range(chooser.between(1, 2)):
+        edit(module, chooser)
 
 
 def _is_plain(shape: Shape) -> bool:
@@ -43,7 +44,7 @@ def _is_plain(shape: Shape) -> bool:
     )
 
 
-def _graft(module: Module, plan: Plan, rng: Random, genes: Sequence[int]) -> None:
+def _graft(module: Module, plan: Plan, chooser: Chooser) -> None:
     """Put steps before some instruction, and give it one of their results. They run on the main thread only."""
     graph = CallGraph(module)
     slots = [
@@ -57,22 +58,23 @@ def _graft(module: Module, plan: Plan, rng: Random, genes: Sequence[int]) -> Non
     ]
     if not slots:
         return
-    user, number = rng.choice(slots)
+    user, number = chooser.choice(slots)
     computation, operand = user.parent, user.operands[number]
-    weights = range(1, len(_STEPS_OF_ANY_SHAPE) + 1)
-    plan = replace(plan, shape=operand.shape, steps=_STEPS_OF_ANY_SHAPE, cumulative_weights=weights)
+    plan = replace(
+        plan, shape=operand.shape, steps=_STEPS_OF_ANY_SHAPE, weights=[1] * len(_STEPS_OF_ANY_SHAPE)
+    )
     taken = {instruction.name for instruction in module.instructions()} | {
         c.name for c in module.computations
     }
-    scope = Scope(Draft(plan, taken=taken), computation, rng)
+    scope = Scope(Draft(plan, chooser, taken=taken), computation)
 
     place = computation.instructions.index(user)
     later = computation.instructions[place:]
     del computation.instructions[place:]
     for earlier in computation.instructions:
         if earlier.shape == operand.shape and not is_chained(earlier):
-            scope.offer(earlier, 3 if earlier is operand else 1)
-    scope.run(Block(genes))
+            scope.offer(earlier, 10 if earlier is operand else 1)
+    scope.run(Block(_STEPS_IN_A_GRAFT))
     fresh = scope.choose(source for source in scope.sources(operand.shape) if source.is_computed)
     computation.set_operand(user, number, scope.take(fresh) if fresh else operand)
     computation.instructions += later

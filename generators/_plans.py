@@ -1,10 +1,9 @@
 """Swarm testing: each module gets its own few steps and styles, so that these meet often."""
 
-from functools import lru_cache
-from itertools import accumulate
-from random import Random
 from typing import NamedTuple
 
+from hlocheck.generators._choosers import Chooser
+from hlocheck.generators._coverage import Feature, Focus
 from hlocheck.generators._scope import Plan, Step
 from hlocheck.generators._shapes import MATRIX, VECTOR
 from hlocheck.generators._steps import (
@@ -14,10 +13,10 @@ from hlocheck.generators._steps import (
     data,
     fusions,
     in_place,
+    memory,
     moves,
     nests,
 )
-from hlocheck.generators._tour import Switch, Tour
 
 
 class _Odds(NamedTuple):
@@ -50,20 +49,23 @@ _STEPS: dict[Step, _Odds] = {
     in_place.custom_call: _Odds(0.1, 2, 2),
     fusions.fusion: _Odds(0.3, 3, 7),
     fusions.in_place_fusion: _Odds(0.15, 3, 10),
-    asynchronous.wrapped: _Odds(0.04, 3, 6),
+    fusions.sibling_fusion: _Odds(0.08, 3, 9),
+    memory.temporaries: _Odds(0.06, 3, 13),
+    asynchronous.wrapped: _Odds(0.05, 3, 6),
+    asynchronous.overlapped: _Odds(0.015, 3, 12),
     asynchronous.permute: _Odds(0.02, 3, 4),
 }
 _RARE_STEPS: tuple[Step, ...] = (
     data.ternary, data.convert, data.relayout, moves.matrix_move, data.reduce, data.map_elements, data.sort,
     data.triangular_solve, data.random_numbers, data.barrier, data.domain, data.add_dependency,
     in_place.set_dimension_size, fusions.annotated_fusion, fusions.chain_fusion,
-    fusions.output_fusion, asynchronous.copy_start,
+    fusions.output_fusion, fusions.converting_fusion, asynchronous.copy_start,
     asynchronous.send, asynchronous.receive, asynchronous.all_reduce, asynchronous.all_gather,
     asynchronous.permute_in_place, asynchronous.ragged_all_to_all,
 )  # fmt: skip
 _OF_MANY_FORMS: tuple[Step, ...] = (
     arithmetic.any_arithmetic, moves.any_move, data.sort, fusions.fusion, fusions.in_place_fusion,
-    fusions.chain_fusion, fusions.output_fusion,
+    fusions.chain_fusion, fusions.output_fusion, fusions.sibling_fusion,
 )  # fmt: skip
 _STEPS |= dict.fromkeys(_RARE_STEPS, _Odds(0.015, 2.5, 4))
 
@@ -92,64 +94,109 @@ _STYLES = {
     "fused-updates": 0.35,
     "fused-tuples": 0.2,
     "fused-identities": 0.15,
-    # These two lead outside what XLA expects of its input, where fewer properties apply.
+    "loose-layouts": 0.6,
+    "lone-branches": 0.35,
+    "async-updates": 0.7,
+    "async-aliases": 0.5,
     "used-roots": 0.15,
+    # This leads outside what XLA expects of its input, where fewer properties apply.
     "self-reading-fusions": 0.12,
 }
+FEATURES: tuple[Feature, ...] = (*_STEPS, *_STYLES)
+
+# These make the traits that `_realism` names.
+_UNREALISTIC: frozenset[Feature] = frozenset({
+    data.copy_tuple, data.domain, "dead-code", "edges-on-plumbing", "nested-fusions", "fused-tuples",
+    "fused-identities", "loose-layouts", "lone-branches", "async-updates", "async-aliases",
+})  # fmt: skip
+# In a compiled program these are common, and the passes after copy insertion have nothing to do without them.
+_REALISTIC_SHARES: dict[Feature, float] = {
+    memory.temporaries: 0.7, fusions.sibling_fusion: 0.25, fusions.converting_fusion: 0.08,
+    asynchronous.overlapped: 0.12, "writable": 0.6, "aliases": 0.5, "used-roots": 0.25,
+}  # fmt: skip
 
 _LATE_STEPS: tuple[Step, ...] = (
     data.unary, data.reverse, *[in_place.update] * 2, in_place.custom_call, control.loop, control.call,
 )  # fmt: skip
 _INSTRUCTIONS = (11, 15, 20, 26, 36)
 _INSTRUCTIONS_A_BLOCK = 7
-_INSTRUCTIONS_A_MEDLEY = 30
+_INSTRUCTIONS_OF_RARE_STEPS = 30
+_INSTRUCTIONS_OF_DEAD_CODE = 12
 _FOCUS_WEIGHT = 4
 _ON_REQUEST_SHARE = 0.1
 _NEST_SHARE = 0.36
-_MEDLEY_SHARE = 0.35
-MAX_LENGTH = 24
+_RARE_STEPS_SHARE = 0.35
+_MAX_LENGTH = 24
+_OPEN_LENGTH = 7
 
 
-@lru_cache(maxsize=4)
-def _tour(seed: int) -> Tour:
-    return Tour(seed, [*_STEPS, *_STYLES])
+class Options(NamedTuple):
+    """What a caller asks of its modules. `generators.modules` explains each."""
+
+    selects: bool = False
+    shared: bool = False
+    realistic: bool = False
 
 
-def plan_for(seed: int, number: int, *, selects: bool = False, shared: bool = False) -> Plan:
-    """The tour gives a nesting and two switches that are sure to be on. The other switches are drawn."""
-    rng = Random(f"plan {seed} {number}")
-    focus, nesting = _tour(seed).pair(number), _tour(seed).nesting(number)
+def swarm_plan(chooser: Chooser, focus: Focus, options: Options) -> Plan:
+    """A plan that has what its focus asks for. Its other features are drawn."""
+    wanted, nesting = focus
     blocks = max(0, len(nesting) - 1)
-    if not nesting and rng.random() < _NEST_SHARE:
+    if not nesting and chooser.chance(_NEST_SHARE):
         nesting, blocks = (nests.nest,), 3
 
-    is_medley = not nesting and rng.random() < _MEDLEY_SHARE
-    weights = _medley(rng, focus) if is_medley else _swarm(rng, focus)
-    styles = frozenset(style for style, share in _STYLES.items() if rng.random() < share or style in focus)
+    def has(feature: Feature, share: float) -> bool:
+        if options.realistic:
+            share = _REALISTIC_SHARES.get(feature, share)
+        return feature in wanted or chooser.chance(share)
+
+    is_of_rare_steps = not nesting and chooser.chance(_RARE_STEPS_SHARE)
+    if is_of_rare_steps:
+        weights = _rare_steps(chooser, wanted)
+        room, freshness = _INSTRUCTIONS_OF_RARE_STEPS, 100
+    else:
+        weights = {
+            step: odds.weight * (_FOCUS_WEIGHT if step in wanted else chooser.choice((1, 0.5, 2)))
+            for step, odds in _STEPS.items()
+            if has(step, odds.share)
+        }
+        room, freshness = (
+            chooser.choice(_INSTRUCTIONS) - _INSTRUCTIONS_A_BLOCK * blocks,
+            chooser.choice((20, 6, 2)),
+        )
+    styles = frozenset(style for style, share in _STYLES.items() if has(style, share))
+    if options.realistic:
+        weights = {step: weight for step, weight in weights.items() if step not in _UNREALISTIC}
+        room += _INSTRUCTIONS_OF_DEAD_CODE
+        styles, nesting = styles - _UNREALISTIC, tuple(step for step in nesting if step not in _UNREALISTIC)
     cost = sum(weight * _STEPS[step].cost for step, weight in weights.items()) / sum(weights.values())
-    room = _INSTRUCTIONS_A_MEDLEY if is_medley else rng.choice(_INSTRUCTIONS) - _INSTRUCTIONS_A_BLOCK * blocks
-    length = min(MAX_LENGTH, max(2, round(room / cost)) + len(nesting))
+    length = min(_MAX_LENGTH, max(2, round(room / cost)) + len(nesting))
 
-    for step, asked in ((data.select_tuple, selects), (control.call_again, shared)):
-        if rng.random() < _ON_REQUEST_SHARE and asked:
+    for step, is_asked in ((data.select_tuple, options.selects), (control.call_again, options.shared)):
+        if chooser.chance(_ON_REQUEST_SHARE) and is_asked and not options.realistic:
             weights[step] = sum(weights.values()) / 3
-    shape = MATRIX if rng.random() < 0.2 else VECTOR
-    freshness = 8 if is_medley else rng.choice((1.2, 2, 4))
-    totals = list(accumulate(weights.values()))
-    return Plan(
-        shape, list(weights), totals, _LATE_STEPS, styles, nesting, freshness, length, rng.getrandbits(32)
-    )
+    shape = MATRIX if chooser.chance(0.2) else VECTOR
+    return Plan(shape, list(weights), list(weights.values()), _LATE_STEPS, styles, nesting, freshness, length)
 
 
-def _swarm(rng: Random, focus: tuple[Switch, ...]) -> dict[Step, float]:
-    return {
-        step: odds.weight * (_FOCUS_WEIGHT if step in focus else rng.choice((0.5, 1, 2)))
-        for step, odds in _STEPS.items()
-        if rng.random() < odds.share or step in focus
-    }
+def open_plan(chooser: Chooser, options: Options) -> Plan:
+    """A plan with every step, so that what a drawn step is does not depend on any earlier choice.
+
+    That lets a shrinker change one choice and keep the meaning of the others.
+    """
+    weights = {step: odds.weight * odds.share**0.5 for step, odds in _STEPS.items()} | {nests.nest: 1.0}
+    if options.realistic:
+        weights = {step: weight for step, weight in weights.items() if step not in _UNREALISTIC}
+    for step, is_asked in ((data.select_tuple, options.selects), (control.call_again, options.shared)):
+        if is_asked and not options.realistic:
+            weights[step] = sum(weights.values()) * _ON_REQUEST_SHARE / _OPEN_LENGTH
+    styles = frozenset(style for style, share in _STYLES.items() if chooser.chance(share))
+    styles -= _UNREALISTIC if options.realistic else frozenset()
+    shape = MATRIX if chooser.chance(0.2) else VECTOR
+    return Plan(shape, list(weights), list(weights.values()), _LATE_STEPS, styles, (), 6, _OPEN_LENGTH)
 
 
-def _medley(rng: Random, focus: tuple[Switch, ...]) -> dict[Step, float]:
+def _rare_steps(chooser: Chooser, wanted: tuple[Feature, ...]) -> dict[Step, float]:
     """Seldom-seen steps in a row, each mostly the last to use its operands, so that its own rule decides."""
-    steps = [*rng.sample(_RARE_STEPS, 6), *rng.sample(_OF_MANY_FORMS, 3), *(s for s in focus if callable(s))]
+    steps = [*chooser.sample(_RARE_STEPS, 6), *chooser.sample(_OF_MANY_FORMS, 3), *filter(callable, wanted)]
     return dict.fromkeys(steps, 1.0)

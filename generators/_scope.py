@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
-from random import Random
 from typing import NamedTuple
 
+from hlocheck.generators._choosers import Chooser
 from hlocheck.generators._shapes import INDEX, TOKEN, literal, tuple_of
 from hlocheck.hlo import Computation, Instruction, Shape
 
@@ -30,25 +30,25 @@ def stem_of(opcode: str) -> str:
 class Plan:
     """What one module is made of.
 
-    `nesting` lists blocks that are to be put inside one another, and last a step for the innermost.
-    `late_steps` may follow a root.
+    `length` counts its steps, those in callees included. `nesting` lists blocks that are to be put inside one
+    another, and last a step for the innermost. `late_steps` may follow a root. An operand that nothing uses yet is
+    `freshness` times as likely to be taken as another.
     """
 
     shape: Shape
     steps: Sequence[Step]
-    cumulative_weights: Sequence[float]
+    weights: Sequence[float]
     late_steps: Sequence[Step]
     styles: frozenset[str]
     nesting: tuple[Step, ...]
     freshness: float
     length: int
-    seed: int
 
 
 class Block(NamedTuple):
-    """The genes, and what is left of the planned nesting, that a step hands to a computation that it calls."""
+    """The steps, and what is left of the planned nesting, that a step hands to a computation that it calls."""
 
-    genes: Sequence[int] = ()
+    length: int = 0
     nesting: tuple[Step, ...] = ()
 
 
@@ -57,6 +57,7 @@ class Draft:
     """What the scopes of one module share."""
 
     plan: Plan
+    chooser: Chooser
     computations: list[Computation] = field(default_factory=list)
     callers: list[Instruction] = field(default_factory=list)
     taken: Container[str] = ()
@@ -73,7 +74,6 @@ class Source:
     """Something to take as an operand: an instruction, or element `number` of the tuple `whole`."""
 
     shape: Shape
-    tag: float
     weight: float
     instruction: Instruction | None
     whole: Source | None = None
@@ -83,50 +83,66 @@ class Source:
 
 
 class Scope:
-    def __init__(self, draft: Draft, computation: Computation, rng: Random, depth: int = 0) -> None:
+    """Builds one computation, and keeps the values that its steps may take."""
+
+    def __init__(self, draft: Draft, computation: Computation, depth: int = 0) -> None:
         self.draft = draft
         self.plan = draft.plan
+        self.chooser = draft.chooser
+        self.chance = draft.chooser.chance
         self.computation = computation
-        self.rng = rng
         self.depth = depth
         self.arrays: list[Source] = []
         self.tuples: list[Source] = []
         self.results: list[Source] = []
         self._by_shape: dict[Shape, list[Source]] = {}
-        self._genes: list[int] = []
+        self._steps_left = 0
+        self._nesting: tuple[Step, ...] = ()
         self._handed_on: tuple[Step, ...] = ()
 
     def inner(self, stem: str) -> Scope:
-        return Scope(self.draft, Computation(self.draft.name(stem)), self.rng, self.depth + 1)
+        return Scope(self.draft, Computation(self.draft.name(stem)), self.depth + 1)
 
-    def chance(self, probability: float) -> bool:
-        return self.rng.random() < probability
+    def seal(self, root: Instruction) -> Computation:
+        """End the computation, as it is written."""
+        self.computation.root = root
+        self.draft.computations.append(self.computation)
+        return self.computation
 
     def styled(self, style: str, probability: float = 1.0) -> bool:
-        return self.rng.random() < probability and style in self.plan.styles
+        return style in self.plan.styles and self.chance(probability)
 
     def count(self, *usual: int) -> int:
         """How many operands, elements or branches to have."""
-        return self.rng.choice(usual) + self.rng.choice((1, 1, 2, 3)) * self.styled("wide", 0.6)
+        count = self.chooser.choice(usual)
+        return count + self.chooser.choice((1, 1, 2, 3)) if self.styled("wide", 0.6) else count
 
     def run(self, block: Block) -> None:
-        """Take one step for each gene, which seeds all of the step's choices. A gene of 0 is no step."""
-        outer_rng, nesting = self.rng, block.nesting
-        self._genes = list(reversed(block.genes))
-        while self._genes:
-            if gene := self._genes.pop():
-                self.rng = Random(gene)
-                [step] = self.rng.choices(self.plan.steps, cum_weights=self.plan.cumulative_weights)
-                if (self.chance(0.5) or len(self._genes) <= len(nesting)) and nesting:
-                    step, self._handed_on, nesting = nesting[0], nesting[1:], ()
-                step(self)
-        self.rng = outer_rng
+        self._steps_left, self._nesting = block
+        self.take_steps(block.length)
+
+    def take_steps(self, most: int) -> None:
+        """Take the next of this computation's steps. A step may do so in its own middle."""
+        for _ in range(most):
+            if self._steps_left:
+                self._steps_left -= 1
+                self.chooser.optional(self._take_step)
+
+    def _take_step(self) -> None:
+        nesting = self._nesting
+        if nesting and (self._steps_left <= len(nesting) or self.chance(0.5)):
+            self._handed_on, self._nesting = nesting[1:], ()
+            nesting[0](self)
+        else:
+            self.chooser.weighted(self.plan.steps, self.plan.weights)(self)
 
     def block(self) -> Block:
-        """Take some of the genes that follow. Were this step's gene 0, they would run here instead."""
+        """Give a callee some of the steps that are left."""
         nesting, self._handed_on = self._handed_on, ()
-        count = self.rng.choice((0, 1, 1, 2, 2, 3, 4)) + len(nesting) if self.depth < MAX_DEPTH else 0
-        return Block([self._genes.pop() for _ in range(min(count, len(self._genes)))], nesting)
+        wanted = self.chooser.choice((0, 1, 1, 2, 2, 3, 4)) + len(nesting) if self.depth < MAX_DEPTH else 0
+        length = min(wanted, self._steps_left)
+        self._steps_left -= length
+        return Block(length, nesting)
 
     def add(
         self,
@@ -154,7 +170,7 @@ class Scope:
         return instruction
 
     def offer(self, instruction: Instruction, weight: float = 1.0, is_computed: bool = False) -> Source:
-        source = Source(instruction.shape, self.rng.random(), weight, instruction, is_computed=is_computed)
+        source = Source(instruction.shape, weight, instruction, is_computed=is_computed)
         self._list(source)
         return source
 
@@ -170,8 +186,7 @@ class Scope:
             if shape.index_count <= _MAX_TUPLE_INDICES:
                 self.tuples.append(source)
             for number, element in enumerate(shape.elements):
-                tag = source.tag * (number + 2) * 1009 % 1
-                self._list(Source(element, tag, source.weight, None, source, number, source.is_computed))
+                self._list(Source(element, source.weight, None, source, number, source.is_computed))
         elif shape.dimensions and _size(shape) == _size(self.plan.shape):
             self.arrays.append(source)
 
@@ -202,7 +217,7 @@ class Scope:
     def element(self, whole: Instruction, number: int) -> Instruction:
         """A get-tuple-element, mostly the one that is already there."""
         for user in whole.users:
-            if user.opcode == "get-tuple-element" and user.number == number and self.chance(0.9):
+            if user.opcode == "get-tuple-element" and user.number == number and not self.chance(0.1):
                 return user
         element = self.add("get-tuple-element", whole.shape.elements[number], [whole])
         element.number = number
@@ -212,14 +227,14 @@ class Scope:
         return self._by_shape.get(shape, [])
 
     def choose(self, sources: Iterable[Source], avoid: Container[Instruction | None] = ()) -> Source | None:
-        """Score each source alone, so that the choice stays the same when the shrinker deletes another."""
-        salt, freshness = 1e3 + 1e6 * self.rng.random(), self.plan.freshness
-        best, best_score = None, -1.0
-        for source in sources:
-            score = (source.tag * salt % 1) * source.weight * (1 if source.is_used else freshness)
-            if score > best_score and source.instruction not in avoid:
-                best, best_score = source, score
-        return best
+        """One of these, if there is any. The latest is the simplest choice."""
+        options = [source for source in sources if source.instruction not in avoid][::-1]
+        if len(options) < 2:
+            return options[0] if options else None
+        freshness = self.plan.freshness
+        return self.chooser.weighted(
+            options, [s.weight if s.is_used else s.weight * freshness for s in options]
+        )
 
     def take(self, source: Source) -> Instruction:
         source.is_used = True
@@ -236,8 +251,8 @@ class Scope:
     def make(self, shape: Shape) -> Instruction:
         if shape.is_tuple:
             return self.tuple([self.pick(element) for element in shape.elements])
-        made = self.add("after-all", TOKEN) if shape == TOKEN else self.constant(shape, self.rng.randrange(2))
-        self.offer(made, 0.5).is_used = True
+        made = self.add("after-all", TOKEN) if shape == TOKEN else self.constant(shape, self.chooser.below(2))
+        self.offer(made, 0.2).is_used = True
         return made
 
     def array(self, avoid: Container[Instruction | None] = ()) -> Instruction:
@@ -258,7 +273,7 @@ class Scope:
             source = self.choose(source for source in self.tuples if source.shape.index_count <= 4)
             if source and self.chance(0.6):
                 return self.take(source)
-            inner = self.tuple([self.array() for _ in range(self.rng.choice((0, 1, 1, 2, 2, 2)))])
+            inner = self.tuple([self.array() for _ in range(self.chooser.choice((0, 1, 1, 2, 2, 2)))])
             return self.tuple([inner]) if self.chance(0.25) else inner
         source = self.choose(self.arrays, others) if self.chance(0.7) else None
         return self.take(source) if source else self.array()
@@ -274,7 +289,7 @@ class Scope:
         if self.chance(0.5) and source:
             return self.take(source)
         made = self.tuple(self.members())
-        self.offer(made, 0.3)
+        self.offer(made, 0.1)
         return made
 
     def state(self) -> Instruction:

@@ -32,6 +32,11 @@ def reshaped(shape: Shape) -> Shape:
     return array_of(shape.element_type, rows, count // rows)
 
 
+def relaid(shape: Shape) -> Shape:
+    """A matrix in its other layout."""
+    return array_of(shape.element_type, *shape.dimensions, layout="" if shape.layout else "0,1")
+
+
 def halved(shape: Shape) -> Shape:
     return array_of(shape.element_type, *((size + 1) // 2 for size in shape.dimensions))
 

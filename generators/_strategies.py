@@ -1,49 +1,74 @@
-"""Modules as Hypothesis strategies."""
+"""Modules as a Hypothesis strategy. Each of the generator's choices is a draw, which can be shrunk and steered."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache, partial
-from random import Random
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from hypothesis import strategies as st
+from hypothesis.internal.conjecture.data import ConjectureData
 
-from hlocheck.generators._assemble import assemble
-from hlocheck.generators._mutate import mutate
-from hlocheck.generators._plans import plan_for
-from hlocheck.generators._scope import Plan
+from hlocheck.generators._chains.assembly import any_chain
+from hlocheck.generators._choosers import Chooser
+from hlocheck.generators._plans import Options, open_plan
+from hlocheck.generators._random_modules import random_module
+from hlocheck.generators._realism import unrealistic_traits
 from hlocheck.hlo import Module
 
-# A draw is dear, so there is one for each step, and it seeds all of the step's choices.
-_GENE = st.integers(0, 2**32 - 1)
-_MUTATED_SHARE = 0.75
+T = TypeVar("T")
+
+_CHAIN_SHARE = 0.15
+_KEPT_SHARE = 0.9
+_MOST_WEIGHTS = 255  # Hypothesis takes no more.
+_WEIGHTED_SHARE = 0.99  # It also wants some probability left over.
+
+
+class HypothesisChooser(Chooser):
+    """Makes each choice one of Hypothesis's own. The public strategies have neither probabilities nor weights."""
+
+    def __init__(self, data: ConjectureData) -> None:
+        self._data = data
+
+    def below(self, count: int) -> int:
+        return self._data.draw_integer(0, count - 1) if count > 1 else 0
+
+    def chance(self, probability: float) -> bool:
+        return probability >= 1 or self._data.draw_boolean(probability)
+
+    def weighted(self, options: Sequence[T], weights: Iterable[float]) -> T:
+        listed = list(weights)[:_MOST_WEIGHTS]
+        scale = _WEIGHTED_SHARE / sum(listed)
+        shares = {place: weight * scale for place, weight in enumerate(listed)}
+        return options[self._data.draw_integer(0, len(options) - 1, weights=shares)]
+
+    def optional(self, part: Callable[[], object]) -> None:
+        # As a strategy of its own the part's choices form one span, which the shrinker can make trivial at once.
+        self._data.draw(st.builds(lambda: part() if self.chance(_KEPT_SHARE) else None))
+
+
+class _Modules(st.SearchStrategy[Module]):
+    def __init__(self, starts: Sequence[Module], options: Options) -> None:
+        super().__init__()
+        self._starts, self._options = starts, options
+
+    def __repr__(self) -> str:
+        return "modules()"
+
+    def do_draw(self, data: ConjectureData) -> Module:
+        chooser, options = HypothesisChooser(data), self._options
+        if not self._starts and chooser.chance(_CHAIN_SHARE):
+            chain = any_chain(chooser)
+            if not (options.realistic and unrealistic_traits(chain)):
+                return chain
+        return random_module(chooser, lambda: open_plan(chooser, options), self._starts, options)
 
 
 def modules(
-    *, starts: Sequence[Module] = (), selects: bool = False, shared: bool = False
+    *, starts: Sequence[Module] = (), selects: bool = False, shared: bool = False, realistic: bool = False
 ) -> st.SearchStrategy[Module]:
-    """Valid modules. They shrink by losing steps, and a block that goes leaves its steps to its caller.
+    """Valid modules. They shrink by losing steps, and by taking the simpler side of each choice.
 
     - `starts`: modules to vary. Three in four examples are then one of these, changed in a few places.
     - `selects`: let one in ten have a `select` of tuples, which XLA no longer accepts.
     - `shared`: let one in ten call a computation from several places.
+    - `realistic`: make only what front ends and XLA's own passes make. It does not restrict variations of `starts`.
     """
-    plans = st.builds(_trimmed, _GENE.map(partial(plan_for, 0, selects=selects, shared=shared)), _GENE, _GENE)
-    return plans.flatmap(lambda plan: gene_lists(plan.length).map(partial(build, plan, starts)))
-
-
-def _trimmed(plan: Plan, styles: int, nesting: int) -> Plan:
-    """Two more genes, which switch these off when they shrink to 0."""
-    return replace(
-        plan, styles=plan.styles if styles else frozenset(), nesting=plan.nesting if nesting else ()
-    )
-
-
-@cache
-def gene_lists(length: int) -> st.SearchStrategy[tuple[int, ...]]:
-    return st.tuples(*[_GENE] * length)
-
-
-def build(plan: Plan, starts: Sequence[Module], genes: Sequence[int]) -> Module:
-    if starts and (rng := Random(plan.seed)).random() < _MUTATED_SHARE:
-        return mutate(rng.choice(starts), plan, genes)
-    return assemble(plan, genes)
+    return _Modules(starts, Options(selects, shared, realistic))

@@ -132,6 +132,12 @@ class Aliases(hlo.Aliases):
             return answer
         return shapes_equal and self._may_overwrite(use, output_index)
 
+    def _reading_until(self, start: Instruction) -> list[Instruction]:
+        """The dones until which an all-reduce reads its operands. One that works in place has taken them over."""
+        return (
+            [] if start in self._in_place.pairs else [u for u in start.users if u.opcode == "all-reduce-done"]
+        )
+
     def _outputs_in_place(self, use: Use) -> list[Index]:
         """The outputs that the used value becomes in place, through this operand or another."""
         user, number, index = use

@@ -1,5 +1,8 @@
 """Facts straight from the tables, for a module as it stands or while it is edited."""
 
+from copy import copy
+from typing import Any, cast
+
 from hlocheck import hlo
 from hlocheck.hlo import Change, Facts, Module, Request
 from hlocheck.hlo._collector import without_collection
@@ -8,6 +11,7 @@ from hlocheck.optimized._block import Edges
 from hlocheck.optimized._dataflow import Dataflow
 from hlocheck.optimized._ordering import Ordering
 from hlocheck.optimized._reachability import Reachability, predecessors
+from hlocheck.optimized._thresholds import LOWEST
 
 
 class Analysis:
@@ -25,6 +29,12 @@ class Analysis:
 
     def follow(self, module: Module) -> hlo.Follower:
         return _Follower(self, module)
+
+    def as_if_large(self) -> hlo.Analysis:
+        """The same analysis, but taking on small modules the paths that it has for large ones."""
+        variant: Any = copy(self)
+        variant.dataflow_type = type("Dataflow", (self.dataflow_type,), {"_thresholds": LOWEST})
+        return cast(hlo.Analysis, variant)
 
     def _dataflow(self, module: Module, request: Request) -> Dataflow:
         return self.dataflow_type(

@@ -4,16 +4,13 @@ import struct
 from collections.abc import Sequence
 from functools import cache
 
-PACKED_ROWS = 1024
-"""A matrix of up to this many rows is transposed as one integer."""
-
 _WORDS = {8: "B", 16: "H", 32: "I", 64: "Q"}
 
 
-def transpose(rows: Sequence[int]) -> list[int]:
+def transpose(rows: Sequence[int], *, is_large: bool) -> list[int]:
     """Of a square matrix, by swapping ever smaller off-diagonal blocks (Eklundh's method)."""
     size = 1 << max(len(rows) - 1, 7).bit_length()
-    return _transpose_packed(rows, size) if len(rows) <= PACKED_ROWS else _transpose_by_rows(rows, size)
+    return _transpose_by_rows(rows, size) if is_large else _transpose_packed(rows, size)
 
 
 def _transpose_packed(rows: Sequence[int], size: int) -> list[int]:

@@ -11,9 +11,7 @@ from hlocheck.optimized._flow import FlowGraph
 from hlocheck.optimized._phis import PhiGraph
 from hlocheck.optimized._solver import solve
 from hlocheck.optimized._table import ValueTable
-
-MANY_SLOTS = 2_000
-"""From this size on, what edits need is made at once, so that the first costs no more than later ones."""
+from hlocheck.optimized._thresholds import Thresholds
 
 _READS_TOP_ONLY = frozenset({"get-tuple-element", "copy", "select"})
 
@@ -23,16 +21,19 @@ class Dataflow(hlo.Dataflow):
 
     _flow_type = FlowGraph
     _phi_graph_type = PhiGraph
+    _thresholds = Thresholds()
 
     @without_collection
     def __init__(self, module: Module, *, ssa_form: bool = True, bitcast_defines_value: bool = False) -> None:
         super().__init__(module, ssa_form=ssa_form, bitcast_defines_value=bitcast_defines_value)
-        self._flow = flow = self._flow_type(module, self.call_graph, bitcast_defines_value)
+        self._flow = flow = self._flow_type(
+            module, self.call_graph, bitcast_defines_value, self._thresholds.operands
+        )
         self._phis: Container[int] = flow.merges if ssa_form else ()
         self._held: list[tuple[int, ...]] = [*zip(range(len(flow.owner)))]
         self._is_edited = False
         solve(flow, flow.sources, self._held, self._phis, self._phi_graph_type)
-        if len(flow.owner) >= MANY_SLOTS:
+        if len(flow.owner) >= self._thresholds.slots:
             _ = flow.readers
 
     def update(self, change: Change) -> None:

@@ -15,9 +15,6 @@ from hlocheck.hlo import CallGraph, Change, Index, Instruction, Module, Position
 Sources = tuple[int, ...] | None
 """The slots that a slot forwards or merges; `None` if it defines a value."""
 
-MANY_OPERANDS = 16
-"""From this many on, a tuple's or call's operands are remembered, so that an edit relinks only the new ones."""
-
 _OPCODE = attrgetter("opcode")
 _INSTRUCTIONS = attrgetter("instructions")
 _MERGING = frozenset({"while", "conditional"})
@@ -38,7 +35,10 @@ class FlowGraph:
     )
     """Every other opcode defines all that it holds, so `sources_of` is not asked about it."""
 
-    def __init__(self, module: Module, call_graph: CallGraph, bitcast_defines_value: bool) -> None:
+    def __init__(
+        self, module: Module, call_graph: CallGraph, bitcast_defines_value: bool, many_operands: int
+    ) -> None:
+        self._many_operands = many_operands
         self.call_graph = call_graph
         self.bitcast_defines_value = bitcast_defines_value
         self.slots: dict[Instruction, range] = {}
@@ -161,7 +161,10 @@ class FlowGraph:
                     slot += 1
                 if instruction.opcode in _MAY_MERGE and self.is_merge(instruction):
                     self.merges.update(self.slots[instruction])
-                if len(instruction.operands) >= MANY_OPERANDS and instruction.opcode in ("tuple", "call"):
+                if len(instruction.operands) >= self._many_operands and instruction.opcode in (
+                    "tuple",
+                    "call",
+                ):
                     self._linked_operands[instruction] = list(instruction.operands)
 
     def update(self, change: Change) -> list[int]:

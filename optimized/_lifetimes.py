@@ -8,9 +8,6 @@ from hlocheck.optimized._aliases import Aliases
 from hlocheck.optimized._call_tree import CallTree
 from hlocheck.optimized._table import new_tuple
 
-MANY_OUTPUTS = 5
-"""From this many outputs on, a use is not compared with each of them, but once with those of its shape."""
-
 
 class Lifetime(NamedTuple):
     """`uses` has each user that counts, with a bit for each of its values that may overwrite this one."""
@@ -33,7 +30,7 @@ class Lifetimes:
         self.tree = CallTree(call_graph, self.computations)
         covered = set(filter(call_graph.is_control_flow, self.computations))
         owner, index = self.flow.owner, self.flow.index
-        values = [value for value in self.table.uses if owner[value].parent in covered]
+        self.values = values = [value for value in self.table.uses if owner[value].parent in covered]
         self.names = list(map(self.table.names.__getitem__, values))
         self.first_column: dict[Instruction, int] = {}
         self.outputs: dict[Instruction, list[Index]] = {}
@@ -71,6 +68,8 @@ class Lifetimes:
                     uses.append(
                         (user, self._overwriters(new_tuple(Use, (user, number, index[slot])), aliases))
                     )
+                if user.opcode == "all-reduce-start":
+                    uses += [(done, 0) for done in aliases._reading_until(user)]
             returned_by = table.roots.get(value, ())
             rows.append(new_tuple(Lifetime, (instruction, False, returned_by, uses, conditionals)))
         return rows
@@ -85,7 +84,8 @@ class Lifetimes:
     def _overwriters(self, use: Use, aliases: Aliases) -> int:
         user = use.instruction
         outputs = self.outputs[user]
-        if len(outputs) >= MANY_OUTPUTS and user.opcode != "sort" and aliases.can_share_buffer is None:
+        is_wide = len(outputs) >= aliases.dataflow._thresholds.outputs
+        if is_wide and user.opcode != "sort" and aliases.can_share_buffer is None:
             return self._overwriters_by_shape(use, aliases)
         mask = 0
         for number, output in enumerate(outputs):

@@ -8,9 +8,6 @@ from hlocheck.optimized._bits import ColumnCounter, transpose
 from hlocheck.optimized._block import Block, Edges
 from hlocheck.optimized._lifetimes import Lifetimes
 
-BLOCK_BITS = 1 << 31
-"""About how many bits the masks of one block may take together."""
-
 _MASKS_PER_COMPUTATION = 8
 
 
@@ -22,9 +19,11 @@ class Matrix:
 
     def __init__(self, aliases: Aliases) -> None:
         self._lifetimes = lifetimes = self._lifetimes_type(aliases)
+        self.slots = lifetimes.values
         self._size = len(lifetimes.rows)
+        self._thresholds = aliases.dataflow._thresholds
         masks = sum([len(c.instructions) + _MASKS_PER_COMPUTATION for c in lifetimes.computations])
-        self._width = max(1, BLOCK_BITS // masks)
+        self._width = max(1, self._thresholds.block_bits // masks)
         self._only_block = (
             self._block_type(lifetimes, range(self._size)) if self._size <= self._width else None
         )
@@ -43,7 +42,8 @@ class Matrix:
         for start in range(0, self._size, self._width):
             yield self._block_type(self._lifetimes, range(start, min(start + self._width, self._size)))
 
-    def _interfering(self, edges: Edges | None) -> list[int]:
+    def later(self, edges: Edges | None) -> list[int]:
+        """The rows. Values go by their places in `slots`."""
         later: list[int] = []
         for block in self._blocks():
             if block.start:
@@ -51,10 +51,14 @@ class Matrix:
                     later[value] |= part << block.start
             else:
                 later = list(block.rows(edges))
+        return later
+
+    def _interfering(self, edges: Edges | None) -> list[int]:
+        later = self.later(edges)
         everything = (1 << self._size) - 1
         return [
             everything ^ (later[value] | earlier | 1 << value)
-            for value, earlier in enumerate(transpose(later))
+            for value, earlier in enumerate(transpose(later, is_large=self._size >= self._thresholds.rows))
         ]
 
     def _counts(self, edges: Edges | None) -> list[int]:

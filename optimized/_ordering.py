@@ -1,4 +1,4 @@
-"""Single questions, by walking the call tree. None of them pays for all pairs."""
+"""Single questions, by walking the call tree. Only after many does one pay for all pairs."""
 
 from functools import cached_property
 
@@ -11,6 +11,12 @@ from hlocheck.optimized._call_tree import CallTree
 from hlocheck.optimized._dataflow import Dataflow
 from hlocheck.optimized._matrix import Matrix
 from hlocheck.optimized._reachability import Reachability, predecessors
+
+_MOST_VALUES_IN_A_TABLE = 46_000  # Their rows take 256 MB.
+_RULES = ("executes_before", "defined_before", "use_before_definition", "live_range_strictly_before")
+
+_Entry = tuple[bytes, int, int]
+"""A value's row of those that are strictly after it, and the byte and the bit that stand for it in a row."""
 
 
 class Ordering(hlo.Ordering):
@@ -25,6 +31,8 @@ class Ordering(hlo.Ordering):
         self._reachability = Reachability()
         self._matrix: Matrix | None = None
         self._edges: Edges = predecessors
+        self._table: dict[Value, _Entry] = {}
+        self._queries = 0
 
     def _reuse(self, matrix: Matrix, edges: Edges) -> None:
         """Share a matrix with another ordering, and take edges that may have been kept up across edits."""
@@ -103,6 +111,8 @@ class Ordering(hlo.Ordering):
         if self.dataflow.module.entry in returners or is_nested(b.instruction, *returners):
             return False
         uses = list(filter(self._is_read, self.dataflow.uses(a)))
+        starts = [user for user, _, _ in uses if user.opcode == "all-reduce-start"]
+        uses += [Use(done, 0) for start in starts for done in self.aliases._reading_until(start)]
         if not all(self.use_before_definition(use, b) for use in uses):
             return False
         is_second_hand = any(
@@ -116,9 +126,31 @@ class Ordering(hlo.Ordering):
         )
 
     def may_interfere(self, a: Value, b: Value) -> bool:
+        if (first := self._table.get(a)) and (second := self._table.get(b)):
+            return not (first[0][second[1]] & second[2] or second[0][first[1]] & first[2] or first is second)
+        self._queries += 1
+        if self._queries == self.dataflow._thresholds.queries:
+            self._fill_table()
         return a != b and not (self.live_range_strictly_before(a, b) or self.live_range_strictly_before(b, a))
+
+    @without_collection
+    def _fill_table(self) -> None:
+        """The matrix has the rules in its own form, so it cannot answer for a subclass that changes one."""
+        if any(getattr(type(self), rule) is not getattr(Ordering, rule) for rule in _RULES):
+            return
+        matrix = self._matrix or self._matrix_type(self.aliases)
+        if len(matrix.slots) <= _MOST_VALUES_IN_A_TABLE:
+            width, rows = len(matrix.slots) // 8 + 1, matrix.later(self._edges_in_use)
+            self._table = {
+                self.dataflow._value(slot): (row.to_bytes(width, "little"), column >> 3, 1 << (column & 7))
+                for column, (slot, row) in enumerate(zip(matrix.slots, rows, strict=True))
+            }
+
+    @property
+    def _edges_in_use(self) -> Edges | None:
+        return self._edges if self.name == "dependency" else None
 
     @without_collection
     def interference(self, *, pairs: bool = True) -> Interference:
         matrix = self._matrix or self._matrix_type(self.aliases)
-        return matrix.interference(self._edges if self.name == "dependency" else None, pairs=pairs)
+        return matrix.interference(self._edges_in_use, pairs=pairs)

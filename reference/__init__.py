@@ -1,4 +1,4 @@
-"""The rules of docs/rules.md, written to be read: sets and fixed points, and nothing done for speed.
+"""The rules of docs/rules.md, written to be read: sets, fixed points and one pair at a time.
 
 Read `_forwarding`, `_dataflow`, `_in_place`, `_aliases`, `_sharing` and `_ordering`, in that order.
 """

@@ -23,6 +23,7 @@ class Aliases(hlo.Aliases):
         self._buffers = [
             Buffer(buffer_id, tuple(values)) for buffer_id, values in enumerate(members.values())
         ]
+        self._buffer_of = {value: buffer for buffer in self._buffers for value in buffer.values}
 
     def _colocated(self) -> Iterator[list[Position]]:
         """Groups of positions whose values share a buffer."""
@@ -50,10 +51,7 @@ class Aliases(hlo.Aliases):
         return self._buffers
 
     def buffer_of(self, value: Value) -> Buffer:
-        for buffer in self._buffers:
-            if value in buffer.values:
-                return buffer
-        raise KeyError(value)
+        return self._buffer_of[value]
 
     def in_place_pairs(self, instruction: Instruction) -> Sequence[InPlacePair]:
         return in_place_pairs(instruction)

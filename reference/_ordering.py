@@ -1,5 +1,6 @@
 """Order, live ranges and interference."""
 
+from functools import cache
 from itertools import combinations
 
 from hlocheck import hlo
@@ -11,26 +12,22 @@ class Ordering(hlo.Ordering):
         super().__init__(aliases, name)
         self._calls = self.dataflow.call_graph
         self._entry = self.dataflow.module.entry
-        self._earlier: dict[Instruction, set[Instruction]] = {}
-        self._with_callers = {i: self._find_callers(i) for i in self.dataflow.module.instructions()}
-        for computation in self.dataflow.module.computations:
-            for place, instruction in enumerate(computation.instructions):
-                self._earlier[instruction] = self._find_earlier(instruction, place)
-
-    def _find_earlier(self, instruction: Instruction, place: int) -> set[Instruction]:
-        """What precedes an instruction within its own computation."""
-        if self.name == "sequential":
-            # What the root holds lasts to the end, so nothing counts as coming after it.
-            return set(instruction.parent.instructions[:place]) - {instruction.parent.root}
-        direct = {*instruction.operands, *instruction.control_predecessors}
-        return direct.union(*(self._earlier[predecessor] for predecessor in direct))
+        # Each of these depends on one value or instruction, but is asked for every pair that has it.
+        self._reads = cache(self._find_reads)
+        self._returners = cache(self._find_returners)
+        self._forwarded_to = cache(self._find_forwarded_to)
+        self._earlier = cache(self._find_earlier)
+        self._with_callers = cache(self._find_callers)
 
     # Interference
 
     def interference(self, *, pairs: bool = True) -> Interference:
         compared = [v for v in self.dataflow.values if self._calls.is_control_flow(v.instruction.parent)]
-        interfering = ((str(a), str(b)) for a, b in combinations(compared, 2) if self.may_interfere(a, b))
-        answer = Interference.from_pairs(map(str, compared), interfering)
+        names = [str(value) for value in compared]
+        every_pair = combinations(zip(compared, names, strict=True), 2)
+        answer = Interference.from_pairs(
+            names, ((m, n) for (a, m), (b, n) in every_pair if self.may_interfere(a, b))
+        )
         return answer if pairs else Interference(answer.names, answer.partners)
 
     def may_interfere(self, a: Value, b: Value) -> bool:
@@ -38,23 +35,33 @@ class Ordering(hlo.Ordering):
         return a != b and not (self.live_range_strictly_before(a, b) or self.live_range_strictly_before(b, a))
 
     def live_range_strictly_before(self, a: Value, b: Value) -> bool:
-        return (
-            self.defined_before(a, b)
-            and not self._is_returned_around(a, b)
-            and all(self.use_before_definition(use, b) for use in self._reads(a))
-            and not self._may_come_round(a, b)
-        )
+        if not self.defined_before(a, b) or self._is_returned_around(a, b):
+            return False
+        for use in self._reads(a):
+            if not self.use_before_definition(use, b):
+                return False
+        return not self._may_come_round(a, b)
 
     def _is_returned_around(self, a: Value, b: Value) -> bool:
         """What a computation returns outlives all that happens in it, and the module's result outlives all."""
-        return any(
-            holder is self._entry.root or (holder.is_root and self._is_in(b.instruction, holder.parent))
-            for holder, _ in self.dataflow.positions(a)
-        )
+        for computation in self._returners(a):
+            if computation is self._entry or self._is_in(b.instruction, computation):
+                return True
+        return False
 
-    def _reads(self, value: Value) -> list[Use]:
+    def _find_returners(self, value: Value) -> set[Computation]:
+        return {holder.parent for holder, _ in self.dataflow.positions(value) if holder.is_root}
+
+    def _find_reads(self, value: Value) -> list[Use]:
         """The uses that keep a value alive."""
-        return [use for use in self.dataflow.uses(value) if not self._is_unread(use)]
+        reads = [use for use in self.dataflow.uses(value) if not self._is_unread(use)]
+        return reads + [Use(done, 0) for use in reads for done in self._still_reading(use.instruction)]
+
+    def _still_reading(self, user: Instruction) -> list[Instruction]:
+        """An all-reduce that does not work in place holds no operand in its result, but reads them until its done."""
+        if user.opcode != "all-reduce-start" or self.aliases.in_place_pairs(user):
+            return []
+        return [done for done in user.users if done.opcode == "all-reduce-done"]
 
     def _is_unread(self, use: Use) -> bool:
         """A loop fusion may take a tuple and leave an element alone."""
@@ -66,33 +73,36 @@ class Ordering(hlo.Ordering):
 
     def _may_come_round(self, a: Value, b: Value) -> bool:
         """A later branch reads `a`, which was forwarded to the conditional: a loop could feed `b` back to it."""
-        uses = self._reads(a)
-        return any(
-            use.instruction.opcode == "conditional"
-            and use.position.instruction is not a.instruction
-            and self._is_under(b.instruction, use.instruction)
-            for use in uses
-        ) and any(self._is_in_earlier_branch(b.instruction, use.instruction) for use in uses)
+        for conditional in self._forwarded_to(a):
+            if self._is_under(b.instruction, conditional):
+                return any(
+                    self._is_in_earlier_branch(b.instruction, use.instruction) for use in self._reads(a)
+                )
+        return False
+
+    def _find_forwarded_to(self, value: Value) -> list[Instruction]:
+        """The conditionals that take the value, but not straight from its defining instruction."""
+        return [
+            use.instruction
+            for use in self._reads(value)
+            if use.instruction.opcode == "conditional" and use.position.instruction is not value.instruction
+        ]
 
     # Definitions and uses
 
     def defined_before(self, a: Value, b: Value) -> bool:
-        if b.instruction in self._entry.parameters:
+        first, second = a.instruction, b.instruction
+        if second.opcode == "parameter" and second.parent is self._entry:
             return False
-        if a.instruction in self._entry.parameters:
+        if first.opcode == "parameter" and first.parent is self._entry:
             return True
         # A parameter's phi is there when its computation begins; that of a while or conditional, when it ends.
-        if _is_parameter_phi(b) and self._is_in(a.instruction, b.instruction.parent):
-            return False
-        if (
-            _is_parameter_phi(a)
-            and not _is_parameter_phi(b)
-            and self._is_in(b.instruction, a.instruction.parent)
-        ):
+        if b.is_phi and second.opcode == "parameter":
+            if self._is_in(first, second.parent):
+                return False
+        elif a.is_phi and first.opcode == "parameter" and self._is_in(second, first.parent):
             return True
-        if b.is_phi and self._is_under(a.instruction, b.instruction):
-            return True
-        return self.executes_before(a.instruction, b.instruction)
+        return (b.is_phi and self._is_under(first, second)) or self.executes_before(first, second)
 
     def use_before_definition(self, use: Use, value: Value) -> bool:
         user, definer = use.instruction, value.instruction
@@ -119,17 +129,32 @@ class Ordering(hlo.Ordering):
     # Instructions
 
     def executes_before(self, a: Instruction, b: Instruction) -> bool:
+        if a.parent is b.parent:
+            return a in self._earlier(b)
         meeting = self._meet(a, b)
         if meeting is None:
             return False
         outer_a, outer_b = meeting
         if outer_a is not outer_b:
-            return outer_a in self._earlier[outer_b]
+            return outer_a in self._earlier(outer_b)
         if outer_a.opcode == "while":
             return self._is_in(a, outer_a.condition) and self._is_in(b, outer_a.body)
         if outer_a.opcode == "conditional":
             return self._branch_of(a, outer_a) < self._branch_of(b, outer_a)
         return False
+
+    def _find_earlier(self, instruction: Instruction) -> set[Instruction]:
+        """What precedes an instruction within its own computation."""
+        written = instruction.parent.instructions
+        before = written[: written.index(instruction)]
+        if self.name == "sequential":
+            # What the root holds lasts to the end, so nothing counts as coming after it.
+            return set(before) - {instruction.parent.root}
+        found = {*instruction.operands, *instruction.control_predecessors}
+        for earlier in reversed(before):
+            if earlier in found:
+                found.update(earlier.operands, earlier.control_predecessors)
+        return found
 
     def _is_in_earlier_branch(self, a: Instruction, b: Instruction) -> bool:
         outer_a, outer_b = self._meet(a, b) or (a, b)
@@ -146,8 +171,8 @@ class Ordering(hlo.Ordering):
 
     def _meet(self, a: Instruction, b: Instruction) -> tuple[Instruction, Instruction] | None:
         """The two instructions, or their callers, in the innermost computation that holds both."""
-        around_b = self._with_callers[b]
-        for computation, outer_a in self._with_callers[a].items():
+        around_b = self._with_callers(b)
+        for computation, outer_a in self._with_callers(a).items():
             if computation in around_b:
                 return outer_a, around_b[computation]
         return None
@@ -164,7 +189,3 @@ class Ordering(hlo.Ordering):
 
     def _is_under(self, instruction: Instruction, caller: Instruction) -> bool:
         return any(self._is_in(instruction, callee) for callee in caller.callees)
-
-
-def _is_parameter_phi(value: Value) -> bool:
-    return value.is_phi and value.instruction.opcode == "parameter"

@@ -1,7 +1,7 @@
 """What a move is, and the surgery that moves have in common.
 
 A move works on a throwaway copy, and sets operands, control predecessors, roots and the lists of instructions
-directly; `settle` works out the rest afterwards. So `users` goes on showing the state before the move. An
+directly; `repair` works out the rest afterwards. So `users` goes on showing the state before the move. An
 instruction whose `users` is empty was dead already, or is new, and stays; one that only now falls unused goes.
 """
 

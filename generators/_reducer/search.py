@@ -1,7 +1,7 @@
 """The reducer's loop: try each move, and keep it if the module is simpler and still fails."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -11,9 +11,10 @@ from hlocheck import hlo
 from hlocheck.generators._features import features_of
 from hlocheck.generators._reducer import cutting, decorations, inlining, simplifying, tuples
 from hlocheck.generators._reducer.moves import Inapplicable, Move, Pass
-from hlocheck.generators._reducer.settle import settle
+from hlocheck.generators._reducer.repair import repair
 from hlocheck.generators._shapes import VECTOR
 from hlocheck.hlo import Computation, Instruction, Module
+from hlocheck.hlo._collector import without_collection
 
 _PASSES: tuple[Pass, ...] = (
     inlining.hoists,
@@ -35,6 +36,7 @@ _LAST_RESORTS: tuple[Pass, ...] = (
     cutting.constants_to_parameters,
 )
 _SMALLEST_CHUNK = 4
+_EARLY_HOISTS = 4
 
 # Findings are grouped by their features, so losing one is worth an instruction more.
 _FEATURE_COST = 130
@@ -66,11 +68,11 @@ class _Search:
 
     def run(self) -> None:
         self._exhaust(decorations.decorations)
-        self._exhaust(inlining.hoists)
+        self._exhaust(_largest_hoists)
         size = self.best.instruction_count
         while (size := min(size, self.best.instruction_count) // 2) >= _SMALLEST_CHUNK:
             self._exhaust(partial(cutting.chunks, size))
-            self._exhaust(inlining.hoists)
+            self._exhaust(_largest_hoists)
         # A move first takes along what it leaves unused. Only when that gets no further is such code kept.
         while self._round(_PASSES) or self._round(_LAST_RESORTS) or self._round(_PASSES, sweeps=False):
             pass
@@ -102,6 +104,7 @@ class _Search:
             candidate = _apply(self.best, move, sweeps)
         except Inapplicable:
             return False
+        self._check_time()
         cost = _cost(candidate)
         if cost >= self._cost or (key := hash(hlo.to_text(candidate))) in self._tried:
             return False
@@ -117,6 +120,12 @@ class _Search:
             raise _OutOfTime
 
 
+def _largest_hoists(module: Module) -> Iterator[Move]:
+    """Each try copies the whole module, and a large one has hundreds of callees. Cutting pays sooner."""
+    return islice(inlining.hoists(module), _EARLY_HOISTS)
+
+
+@without_collection
 def _apply(module: Module, move: Move, sweeps: bool) -> Module:
     copy = module.clone()
     copies: dict[object, object] = dict(zip(module.computations, copy.computations, strict=True))
@@ -132,7 +141,7 @@ def _apply(module: Module, move: Move, sweeps: bool) -> Module:
     old = set(copy.instructions())
     function(copy, *translated(arguments))
     listed = [instruction for instruction in copy.instructions() if instruction not in old_roots]
-    return settle(copy, module, {i for i in listed if not i.users or (not sweeps and i in old)})
+    return repair(copy, module, {i for i in listed if not i.users or (not sweeps and i in old)})
 
 
 def _cost(module: Module) -> tuple[int, int]:

@@ -6,14 +6,14 @@ from hlocheck.hlo import Instruction
 from hlocheck.hlo._opcodes import BINARY, UNARY
 
 _OPCODES = sorted((UNARY | BINARY) - {"copy", "convert", "bitcast-convert"})
-_FOR_INTEGERS = frozenset(
+FOR_INTEGERS = frozenset(
     """
     abs add and compare count-leading-zeros divide maximum minimum multiply negate not or popcnt remainder
     shift-left shift-right-arithmetic shift-right-logical sign subtract xor
     """.split()
 )
-_RESULT_TYPES = {"compare": "pred", "is-finite": "pred", "complex": "c64", "stochastic-convert": "s32"}
-_ATTRIBUTES = {
+RESULT_TYPES = {"compare": "pred", "is-finite": "pred", "complex": "c64", "stochastic-convert": "s32"}
+ATTRIBUTES = {
     "compare": {"direction": "LT"},
     "reduce-precision": {"exponent_bits": "5", "mantissa_bits": "10"},
 }
@@ -22,16 +22,16 @@ _ATTRIBUTES = {
 def any_arithmetic(scope: Scope) -> Instruction:
     """A few in a row, since there are so many."""
     first = value = scope.array()
-    for opcode in scope.rng.sample(_OPCODES, scope.rng.randint(2, 4)):
-        domain = "s32" if opcode in _FOR_INTEGERS else "f32"
+    for opcode in scope.chooser.sample(_OPCODES, scope.chooser.between(2, 4)):
+        domain = "s32" if opcode in FOR_INTEGERS else "f32"
         operands = [_converted(scope, value, domain)]
         if opcode in BINARY:
             other = scope.pick(first.shape) if scope.chance(0.3) else operands[0]
             operands.append(_converted(scope, other, "u32" if opcode == "stochastic-convert" else domain))
-        shape = array_of(_RESULT_TYPES.get(opcode, domain), *first.shape.dimensions)
-        value = scope.add(opcode, shape, operands, (), **_ATTRIBUTES.get(opcode, {}))
+        shape = array_of(RESULT_TYPES.get(opcode, domain), *first.shape.dimensions)
+        value = scope.add(opcode, shape, operands, (), **ATTRIBUTES.get(opcode, {}))
         if opcode == "complex":
-            value = scope.add(scope.rng.choice(("real", "imag")), operands[0].shape, [value])
+            value = scope.add(scope.chooser.choice(("real", "imag")), operands[0].shape, [value])
     return scope.define("convert", first.shape, [value])
 
 

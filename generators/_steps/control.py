@@ -66,7 +66,9 @@ def _body(scope: Scope, state: Shape, block: Block) -> Computation:
 
 
 def conditional(scope: Scope) -> None:
-    _conditional(scope, scope.rng.choice((2, 2, 2, 2, 2, 2, 2, 3, 1)))
+    _conditional(
+        scope, 1 if scope.styled("lone-branches", 0.3) else scope.chooser.choice((2, 2, 2, 2, 2, 2, 2, 3))
+    )
 
 
 def switch(scope: Scope) -> None:
@@ -82,11 +84,11 @@ def _conditional(scope: Scope, count: int) -> None:
         shape = operands[0].shape
     else:
         shape = tuple_of(scope.plan.shape, scope.plan.shape) if scope.chance(0.5) else scope.plan.shape
-    cut = len(block.genes) if block.nesting else scope.rng.randint(0, len(block.genes))
-    blocks = [Block(block.genes[:cut], block.nesting), Block(block.genes[cut:]), *[Block()] * count][:count]
-    scope.rng.shuffle(blocks)
+    first = block.length if block.nesting else scope.chooser.between(0, block.length)
+    blocks = [Block(first, block.nesting), Block(block.length - first), *[Block()] * count]
     branches = tuple(
-        _branch(scope, operand.shape, shape, own) for operand, own in zip(operands, blocks, strict=True)
+        _branch(scope, operand.shape, shape, own)
+        for operand, own in zip(operands, scope.chooser.shuffled(blocks[:count]), strict=True)
     )
     define_caller(scope, "conditional", shape, [selector, *operands], branches)
 
@@ -124,9 +126,9 @@ def call_again(scope: Scope) -> None:
     """A second caller for computations that are already called."""
     if not scope.draft.callers:
         call(scope)
-    first = scope.rng.choice(scope.draft.callers)
+    first = scope.chooser.choice(scope.draft.callers)
     if scope.chance(0.6) and first.opcode != "call":
         scope.define(first.opcode, first.shape, [scope.pick(o.shape) for o in first.operands], first.callees)
     else:
-        called = scope.rng.choice(first.callees)
+        called = scope.chooser.choice(first.callees)
         scope.define("call", called.root.shape, [scope.pick(p.shape) for p in called.parameters], (called,))

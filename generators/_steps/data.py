@@ -1,8 +1,7 @@
 """Steps that compute or pass on arrays and tuples."""
 
-from hlocheck.generators._finish import seal
 from hlocheck.generators._scope import Scope
-from hlocheck.generators._shapes import FLAG, TOKEN, array_of, braces, reshaped, tuple_of
+from hlocheck.generators._shapes import FLAG, TOKEN, array_of, braces, relaid, reshaped, tuple_of
 from hlocheck.hlo import Computation, Instruction, Shape
 
 
@@ -13,7 +12,7 @@ def unary(scope: Scope) -> Instruction:
 
 def binary(scope: Scope) -> Instruction:
     left = scope.array()
-    opcode = scope.rng.choice(("add", "add", "subtract", "multiply", "maximum"))
+    opcode = scope.chooser.choice(("add", "add", "subtract", "multiply", "maximum"))
     return scope.define(opcode, left.shape, [left, scope.pick(left.shape)])
 
 
@@ -33,7 +32,7 @@ def bitcast(scope: Scope) -> None:
 
 
 def constant(scope: Scope) -> None:
-    scope.offer(scope.constant(scope.plan.shape, scope.rng.randrange(4)))
+    scope.offer(scope.constant(scope.plan.shape, scope.chooser.below(4)))
 
 
 def pack(scope: Scope) -> None:
@@ -64,7 +63,7 @@ def ternary(scope: Scope) -> None:
 def convert(scope: Scope) -> None:
     """A conversion there and back, or one that changes nothing and so may run in place."""
     operand = scope.array()
-    shape, opcode = operand.shape, scope.rng.choice(("convert", "bitcast-convert", "bitcast-convert"))
+    shape, opcode = operand.shape, scope.chooser.choice(("convert", "bitcast-convert", "bitcast-convert"))
     if scope.chance(0.5):
         narrow = opcode == "bitcast-convert" and scope.chance(0.5)
         other = array_of("s16", *shape.dimensions, 2) if narrow else array_of("u32", *shape.dimensions)
@@ -76,15 +75,12 @@ def matrix(scope: Scope) -> Instruction:
     operand = scope.array()
     if len(operand.shape.dimensions) == 2:
         return operand
-    return scope.define(scope.rng.choice(("bitcast", "reshape")), reshaped(operand.shape), [operand])
+    return scope.define(scope.chooser.choice(("bitcast", "reshape")), reshaped(operand.shape), [operand])
 
 
 def relayout(scope: Scope) -> None:
     operand = matrix(scope)
-    shape = array_of(
-        operand.shape.element_type, *operand.shape.dimensions, layout="" if operand.shape.layout else "0,1"
-    )
-    scope.define(scope.rng.choice(("copy", "copy", "negate")), shape, [operand])
+    scope.define("negate" if scope.styled("loose-layouts", 0.5) else "copy", relaid(operand.shape), [operand])
 
 
 def product(scope: Scope, left: Instruction, opcode: str) -> Instruction:
@@ -108,9 +104,7 @@ def combiner(scope: Scope, count: int = 1) -> Computation:
     """Maps `count` old scalars and `count` new ones to `count` results."""
     inner, scalar = scope.inner("combine"), array_of(scope.plan.shape.element_type)
     parameters = [inner.parameter(scalar, offered=False) for _ in range(2 * count)]
-    return seal(
-        inner, inner.add("add", scalar, parameters) if count == 1 else inner.tuple(parameters[count:])
-    )
+    return inner.seal(inner.add("add", scalar, parameters) if count == 1 else inner.tuple(parameters[count:]))
 
 
 def reduce(scope: Scope) -> Instruction:
@@ -131,7 +125,7 @@ def map_elements(scope: Scope) -> None:
 
 def sort(scope: Scope) -> None:
     keys = scope.array()
-    operands = [keys, *(scope.pick(keys.shape) for _ in range(scope.rng.randrange(2)))]
+    operands = [keys, *(scope.pick(keys.shape) for _ in range(scope.chooser.below(2)))]
     operands = [
         scope.add("negate", keys.shape, [taken]) if scope.chance(0.5) else taken for taken in operands
     ]
@@ -139,7 +133,7 @@ def sort(scope: Scope) -> None:
         operands = [operands[0]] * 2
     inner, scalar = scope.inner("less"), array_of(keys.shape.element_type)
     parameters = [inner.parameter(scalar, offered=False) for _ in range(2 * len(operands))]
-    less = seal(inner, inner.add("compare", FLAG, parameters[:2], direction="LT"))
+    less = inner.seal(inner.add("compare", FLAG, parameters[:2], direction="LT"))
     shape = keys.shape if len(operands) == 1 else tuple_of(keys.shape, keys.shape)
     scope.define("sort", shape, operands, (less,), dimensions="{0}")
 

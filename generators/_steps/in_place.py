@@ -57,8 +57,8 @@ def scatter_into(scope: Scope, targets: Sequence[Instruction]) -> Instruction:
 def custom_call(scope: Scope) -> None:
     operands = [scope.value() if scope.chance(0.4) else scope.array()]
     if scope.chance(0.4):
-        operands.insert(scope.rng.randrange(2), _other(scope, scope.plan.shape, operands))
-    shape = scope.rng.choice(operands).shape
+        operands.insert(scope.chooser.below(2), _other(scope, scope.plan.shape, operands))
+    shape = scope.chooser.choice(operands).shape
     if scope.chance(0.3):
         shape = tuple_of(*(operand.shape for operand in reversed(operands)))
     aliasing = operand_aliasing(scope, shape, operands) if scope.chance(0.8) else {}
@@ -69,8 +69,9 @@ def operand_aliasing(
     scope: Scope, shape: Shape, operands: Sequence[Instruction], prefix: Sequence[int] = ()
 ) -> dict[str, str]:
     """An annotation that gives some arrays of an output the storage of operands, if any can have it."""
-    free = [(n, index) for n, operand in enumerate(operands) for index in operand.shape.array_indices]
-    scope.rng.shuffle(free)
+    free = scope.chooser.shuffled(
+        (n, at) for n, operand in enumerate(operands) for at in operand.shape.array_indices
+    )
     aliases: list[str] = []
     for output in shape.array_indices:
         given = next(
@@ -86,6 +87,6 @@ def set_dimension_size(scope: Scope) -> None:
     sized = scope.array()
     shape = sized.shape
     dynamic = Shape(shape.element_type, shape.dimensions, shape.layout, frozenset({0}))
-    for _ in range(scope.rng.randint(1, 2)):
+    for _ in range(scope.chooser.between(1, 2)):
         sized = scope.add("set-dimension-size", dynamic, [sized, scope.index()], dimensions="{0}")
     scope.define("custom-call", shape, [sized], custom_call_target='"pad"')

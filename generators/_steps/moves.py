@@ -11,11 +11,11 @@ def any_move(scope: Scope) -> Instruction:
     dimensions = operand.shape.dimensions
     is_square = len(dimensions) == 2 and dimensions[0] == dimensions[1]
     moves = (_shift, _gather, _window, _no_move, *[_transpose, _transpose, _dot] * is_square)
-    return scope.rng.choice(moves)(scope, operand)
+    return scope.chooser.choice(moves)(scope, operand)
 
 
 def matrix_move(scope: Scope) -> Instruction:
-    return scope.rng.choice((_transpose, _transpose, _dot))(scope, data.matrix(scope))
+    return scope.chooser.choice((_transpose, _transpose, _dot))(scope, data.matrix(scope))
 
 
 def _transpose(scope: Scope, operand: Instruction) -> Instruction:
@@ -58,7 +58,7 @@ def _gather(scope: Scope, operand: Instruction) -> Instruction:
 def _no_move(scope: Scope, operand: Instruction) -> Instruction:
     """Every element stays where it is, by an opcode that could move it."""
     shape = operand.shape
-    opcode, attributes = scope.rng.choice(
+    opcode, attributes = scope.chooser.choice(
         (
             ("reshape", {}),
             ("concatenate", {"dimensions": "{0}"}),

@@ -14,16 +14,16 @@ def nest(scope: Scope) -> None:
     first = scope.array()
     others = [scope.pick(first.shape, avoid=[first]) for _ in range(scope.count(0, 1, 1, 1, 2))]
     state = scope.tuple([first, *others]) if others else first
-    _level(scope, state, scope.rng.choice((1, 2, 2, 2) if scope.depth < 2 else (0, 1)))
+    _level(scope, state, scope.chooser.choice((1, 2, 2, 2) if scope.depth < 2 else (0, 1)))
 
 
 def _level(scope: Scope, state: Instruction, below: int) -> Instruction:
-    shape, kind = state.shape, scope.rng.random()
-    if kind < 0.8:
+    shape, kind = state.shape, scope.chooser.weighted(("while", "conditional", "call"), (16, 3, 1))
+    if kind == "while":
         callees = [control.condition(scope, shape, Block()), _callee(scope, "body", shape, below)]
         return control.define_caller(scope, "while", shape, [state], tuple(callees))
-    if kind < 0.95:
-        callees = [_callee(scope, "branch", shape, levels) for levels in scope.rng.sample((below, 0), 2)]
+    if kind == "conditional":
+        callees = [_callee(scope, "branch", shape, levels) for levels in scope.chooser.sample((below, 0), 2)]
         operands = [scope.pick(FLAG), state, state]
         return control.define_caller(scope, "conditional", shape, operands, tuple(callees))
     return control.define_caller(scope, "call", shape, [state], (_callee(scope, "callee", shape, below),))
@@ -31,7 +31,7 @@ def _level(scope: Scope, state: Instruction, below: int) -> Instruction:
 
 def _callee(scope: Scope, stem: str, shape: Shape, below: int) -> Computation:
     inner = scope.inner(stem)
-    state = _stirred(inner, inner.parameter(shape))
+    state = _perturbed(inner, inner.parameter(shape))
     if below:
         handed_back = _level(inner, state, below - 1)
         if inner.chance(0.15):
@@ -40,19 +40,19 @@ def _callee(scope: Scope, stem: str, shape: Shape, below: int) -> Computation:
             state = handed_back
         elif inner.chance(0.5):
             inner.observe(handed_back)
-        state = _stirred(inner, state)
+        state = _perturbed(inner, state)
     return finish(inner, state)
 
 
-def _stirred(scope: Scope, state: Instruction) -> Instruction:
+def _perturbed(scope: Scope, state: Instruction) -> Instruction:
     """Mostly the state itself, or else with one element changed, swapped or doubled."""
     if scope.chance(0.55):
         return state
     if not state.shape.is_tuple:
         return _changed(scope, state)
     elements = [scope.element(state, number) for number in range(len(state.shape.elements))]
-    a, b = scope.rng.sample(range(len(elements)), 2)
-    match scope.rng.randrange(5):
+    a, b = scope.chooser.sample(range(len(elements)), 2)
+    match scope.chooser.below(5):
         case 0:
             elements[a], elements[b] = elements[b], elements[a]
         case 1:
@@ -63,7 +63,7 @@ def _stirred(scope: Scope, state: Instruction) -> Instruction:
 
 
 def _changed(scope: Scope, array: Instruction) -> Instruction:
-    match scope.rng.randrange(5):
+    match scope.chooser.below(5):
         case 0:
             return in_place.update_slice(scope, array)
         case 1:

@@ -9,9 +9,9 @@ from hlocheck._campaign.budget import PROFILES, Budget, Profile, fresh_seed, rea
 from hlocheck._campaign.campaign import Campaign
 from hlocheck._campaign.files import read_saved
 from hlocheck._cli import running
-from hlocheck._cli.shared import note, read_module
+from hlocheck._cli.shared import note
 from hlocheck._files import require_writable
-from hlocheck._modules.sources import RandomModules
+from hlocheck._modules.sources import Source
 from hlocheck._reports.progress import live_progress
 from hlocheck._setup import Setup
 from hlocheck._text import counted
@@ -59,7 +59,7 @@ _DEFAULT = Profile(seconds=60)
     metavar="DIR",
     help="Known findings, which do not fail the run: a folder of them, or xla-2.21; repeatable.",
 )
-@running.from_option
+@running.source_options
 @click.option("--fail-fast", is_flag=True, help="Stop at the first finding.")
 @click.option(
     "--shrink-time",
@@ -80,13 +80,13 @@ def command(
     jobs: int,
     out: Path,
     baselines: tuple[str, ...],
-    starts: tuple[str, ...],
+    source: Source,
     fail_fast: bool,
     shrink_time: float,
     reports: running.Reports,
 ) -> None:
     """Check an analysis on generated modules, against another analysis and the oracle."""
-    setup = replace(setup, source=RandomModules(tuple(map(read_module, starts))), baselines=baselines)
+    setup = replace(setup, source=source, baselines=baselines)
     defaults = PROFILES.get(profile or "", _DEFAULT if setup.source.count is None else Profile())
     if seconds is None and examples is None:
         seconds, examples = defaults.seconds, defaults.examples

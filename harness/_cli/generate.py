@@ -7,9 +7,9 @@ import click
 
 from hlocheck import hlo
 from hlocheck._campaign.budget import fresh_seed
-from hlocheck._cli.running import from_option
-from hlocheck._cli.shared import note, read_module
-from hlocheck._modules.sources import RandomModules, for_xla
+from hlocheck._cli.running import source_options
+from hlocheck._cli.shared import note
+from hlocheck._modules.sources import Source, for_xla
 from hlocheck._progress import Progress
 
 
@@ -27,10 +27,10 @@ from hlocheck._progress import Progress
     metavar="DIR",
     help="The folder to write to.",
 )
-@from_option
-def command(examples: int, seed: int, out: Path, starts: tuple[str, ...]) -> None:
+@source_options
+def command(examples: int, seed: int, out: Path, source: Source) -> None:
     """Write the modules that fuzz would try as DIR/*.hlo, flattened, and without those that XLA would refuse."""
-    source = RandomModules(tuple(map(read_module, starts)))
+    examples = examples if source.count is None else min(examples, source.count)
     out.mkdir(parents=True, exist_ok=True)
     with Progress() as progress:
         for done, (number, module) in enumerate(islice(for_xla(source, seed), examples)):

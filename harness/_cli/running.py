@@ -9,14 +9,24 @@ from typing import Any, NamedTuple
 import click
 
 from hlocheck._campaign.run import Run
-from hlocheck._cli.shared import analysis_option, json_option, note, print_json, xla_source_option
+from hlocheck._cli.shared import (
+    analysis_option,
+    json_option,
+    note,
+    print_json,
+    read_module,
+    xla_source_option,
+)
 from hlocheck._compilers.properties import PROPERTIES as COMPILER_PROPERTIES
 from hlocheck._files import require_writable, save
+from hlocheck._modules.sources import EveryModule, RandomModules, Source
 from hlocheck._processes.pool import cores
 from hlocheck._properties.checker import PROPERTIES, chosen
 from hlocheck._registry import XlaOptions
 from hlocheck._reports import summary, terminal
 from hlocheck._setup import Setup, default_against
+from hlocheck.generators._chains.assembly import MOST_FORWARDERS
+from hlocheck.generators._small.enumeration import MOST_INSTRUCTIONS
 
 _Command = Callable[..., None]
 _OF_ANALYSES = (
@@ -26,6 +36,8 @@ _OF_ANALYSES = (
     "--xla-",
     "--from",
     "--exhaustive",
+    "--chains",
+    "--realistic",
     "--unsafe",
 )
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -47,9 +59,46 @@ jobs_option = click.option(
     metavar="N",
     help="Worker processes.  [default: one a core]",
 )
-from_option = click.option(
-    "--from", "starts", multiple=True, metavar="FILE", help="Also mutate this real module; repeatable."
-)
+
+
+def source_options(command: _Command) -> _Command:
+    """Gives the command one argument, `source`, for all of these."""
+
+    @click.option(
+        "--from", "starts", multiple=True, metavar="FILE", help="Also mutate this real module; repeatable."
+    )
+    @click.option("--realistic", is_flag=True, help="Make only what front ends and XLA's own passes make.")
+    @click.option(
+        "--exhaustive",
+        type=click.IntRange(1, MOST_INSTRUCTIONS),
+        metavar="N",
+        help="Instead, every module of up to N instructions over a small vocabulary, smallest first. "
+        "There are 33,137 up to 4, and 720,196 up to 5.",
+    )
+    @click.option(
+        "--chains",
+        type=click.IntRange(0, MOST_FORWARDERS),
+        metavar="N",
+        help="Instead, every chain of a producer, up to N forwarders and a consumer, with every real opcode.",
+    )
+    @functools.wraps(command)
+    def with_source(
+        starts: tuple[str, ...], realistic: bool, exhaustive: int | None, chains: int | None, **others: Any
+    ) -> None:
+        if (exhaustive is not None) + (chains is not None) + bool(starts or realistic) > 1:
+            raise click.UsageError(
+                "--exhaustive and --chains go with neither each other, --from nor --realistic"
+            )
+        source: Source
+        if exhaustive is not None:
+            source = EveryModule.up_to(exhaustive)
+        elif chains is not None:
+            source = EveryModule.chains(chains)
+        else:
+            source = RandomModules(tuple(map(read_module, starts)), realistic)
+        command(source=source, **others)
+
+    return with_source
 
 
 def setup_options(command: _Command) -> _Command:

@@ -1,8 +1,8 @@
 """The modules of a campaign. They depend on the seed and their number, and on no analysis under test."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 from itertools import count, islice
 from random import Random
 from typing import Protocol
@@ -11,7 +11,10 @@ from hlocheck import hlo, optimized, planning
 from hlocheck._campaign.tally import Tally
 from hlocheck._campaign.tester import Case
 from hlocheck._properties.trial import has_tuple_select
-from hlocheck.generators._sampling import BATCH_SIZE, sample
+from hlocheck._text import counted
+from hlocheck.generators._chains.assembly import Chains
+from hlocheck.generators._sampling import numbered
+from hlocheck.generators._small.enumeration import SmallModules
 
 # In a raw module most buffers interfere anyway. The later stages are where an analysis has to be sharp.
 STAGES = ("raw", "copies inserted", "copies deleted")
@@ -32,20 +35,72 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class RandomModules:
-    """What `fuzz` checks by default. Some are mutations of `starts`."""
+    """What `fuzz` checks by default: random modules, with chains and small ones between them.
+
+    Some are mutations of `starts`. With `realistic` the others are such as front ends and XLA's passes make.
+    """
 
     starts: tuple[hlo.Module, ...] = ()
+    realistic: bool = False
     count = None
 
     def draw(self, seed: int, number: int) -> Case[hlo.Module]:
-        raw, stage = (
-            _batch(seed, number // BATCH_SIZE, self.starts)[number % BATCH_SIZE],
-            STAGES[number % len(STAGES)],
+        module, kind = numbered(
+            seed, number, starts=self.starts, selects=True, shared=True, realistic=self.realistic
         )
-        return Case(_staged(raw, stage, Random(number)), stage)
+        if kind != "random":
+            return Case(module, kind)
+        stage = STAGES[number % len(STAGES)]
+        return Case(_staged(module, stage, Random(number)), stage)
 
     def conclude(self, tally: Tally, *, is_clean_sweep: bool) -> Mapping[str, str]:
         return {}
+
+
+@dataclass(frozen=True)
+class EveryModule:
+    """A whole family of modules, in one order whatever the seed. `noun` and `bound` say what they are."""
+
+    modules: SmallModules | Chains
+    note: str
+    noun: str
+    bound: str
+
+    @staticmethod
+    def up_to(instructions: int) -> "EveryModule":
+        bound = f"of up to {counted(instructions, 'instruction')}"
+        return EveryModule(SmallModules(instructions), "exhaustive", "module", bound)
+
+    @staticmethod
+    def chains(forwarders: int) -> "EveryModule":
+        return EveryModule(
+            Chains(forwarders), "chains", "chain", f"of up to {counted(forwarders, 'forwarder')}"
+        )
+
+    @cached_property
+    def count(self) -> int:
+        return len(self.modules)
+
+    def draw(self, seed: int, number: int) -> Case[hlo.Module]:
+        return Case(self.modules[number], self.note)
+
+    def conclude(self, tally: Tally, *, is_clean_sweep: bool) -> Mapping[str, str]:
+        """The sentence to quote comes only from a run that decided every module."""
+        family = f"{counted(self.count, self.noun)} {self.bound}"
+        decided = tally.inputs - tally.undecided - tally.skipped
+        if tally.failing:
+            sentence = f"Of the {family}, {tally.inputs:,} were checked, and {tally.failing:,} of those fail."
+        elif not is_clean_sweep or decided < self.count:
+            sentence = f"Of the {family}, this run decided {decided:,}. That proves nothing about the others."
+        else:
+            sentence = (
+                f"No {self.noun} {self.bound} fails: all {self.count:,} in the vocabulary were checked."
+            )
+            if tally.outside_contract:
+                sentence += (
+                    f" Some properties do not apply to {tally.outside_contract:,} outside XLA's contract."
+                )
+        return {"conclusion": sentence}
 
 
 def for_xla(source: Source, seed: int) -> Iterator[tuple[int, hlo.Module]]:
@@ -53,11 +108,6 @@ def for_xla(source: Source, seed: int) -> Iterator[tuple[int, hlo.Module]]:
     for number in islice(count(), source.count):
         if not has_tuple_select(module := source.draw(seed, number).input):
             yield number, hlo.flatten(module)
-
-
-@lru_cache(maxsize=1)
-def _batch(seed: int, batch: int, starts: Sequence[hlo.Module]) -> list[hlo.Module]:
-    return [drawn.module for drawn in sample(seed, batch, starts=starts, selects=True, shared=True)]
 
 
 def _staged(raw: hlo.Module, stage: str, rng: Random) -> hlo.Module:

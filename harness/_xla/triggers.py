@@ -49,6 +49,9 @@ def _of_instruction(instruction: Instruction) -> Iterator[str]:
     elif opcode.startswith("collective-permute"):
         if len(instruction.operands) == 4 and "slice_sizes" not in attributes:
             yield "ordinary permute of four"
+    elif opcode == "all-reduce-start":
+        if "nvshmem" in attributes.get("backend_config", "").lower():
+            yield "all-reduce that is not in place"
     elif opcode == "async-start":
         if any(shape.element_type == "token" for shape in instruction.shape.subshapes.values()):
             yield "token in an async call"
@@ -65,6 +68,17 @@ def _of_fusion(fusion: Instruction) -> Iterator[str]:
     ]
     if len(set(contents)) < len(contents):
         yield "repeated fusion operand"
+    if (
+        len(
+            {
+                output.minor_to_major
+                for output in fusion.shape.subshapes.values()
+                if len(output.dimensions) > 1
+            }
+        )
+        > 1
+    ):
+        yield "fusion with outputs in two layouts"
     if any(instruction.opcode == "tuple" and instruction.users for instruction in fused.instructions):
         yield "tuple inside a fusion"
     taken = {

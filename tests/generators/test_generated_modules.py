@@ -1,6 +1,5 @@
 import subprocess
 import sys
-import time
 from collections import Counter
 from random import Random
 
@@ -11,6 +10,7 @@ from support import MODULES
 from hlocheck import hlo
 from hlocheck.generators import modules, random_edit
 from hlocheck.generators._features import FEATURES, features_of
+from hlocheck.generators._realism import unrealistic_traits
 from hlocheck.generators._sampling import BATCH_SIZE, sample
 
 
@@ -48,7 +48,7 @@ def test_every_feature_is_produced_and_the_main_ones_often(many):
     for feature in ("while", "conditional", "dynamic-update-slice", "scatter", "alias-config"):
         assert counts[feature] > 0.13 * len(many)
     for feature in ("async", "root-has-user", "tuple-copy"):
-        assert counts[feature] < 0.15 * len(many)
+        assert counts[feature] < 0.2 * len(many)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_batch_is_the_same_in_another_process(many):
 
 
 def test_seeds_give_other_modules(many):
-    assert set(texts(drawn(2, 1))).isdisjoint(texts(many))
+    assert set(texts(one.module for one in sample(2, 0) if one.kind == "random")).isdisjoint(texts(many))
 
 
 @settings(max_examples=50, derandomize=True, database=None, deadline=None)
@@ -81,29 +81,56 @@ def test_the_strategy_gives_valid_modules(module):
     hlo.verify(module)
 
 
-def test_the_strategy_shrinks():
+@pytest.mark.parametrize(("feature", "size"), [("while", 15), ("dynamic-update-slice", 8)])
+def test_the_strategy_shrinks(feature, size):
     quick = settings(derandomize=True, database=None, max_examples=500)
-    smallest = find(modules(), lambda module: "while" in features_of(module), settings=quick)
-    assert smallest.instruction_count <= 20
+    smallest = find(modules(), lambda module: feature in features_of(module), settings=quick)
+    assert smallest.instruction_count <= size
 
 
-def has_update(module):
-    return "dynamic-update-slice" in features_of(module)
+def test_realistic_modules_are_realistic_and_leave_the_heap_something_to_do():
+    some = drawn(1, 8, realistic=True, selects=True, shared=True)
+    for module in some:
+        hlo.verify(module)
+        assert not unrealistic_traits(module), module
+    sizes = [{i.shape.byte_size for i in module.instructions() if i.shape.dimensions} for module in some]
+    assert sum(len(own) >= 4 for own in sizes) > 0.1 * len(some)
+    counts = Counter(feature for module in some for feature in features_of(module))
+    assert all(counts[feature] > 3 for feature in ("multi-output-fusion", "async", "root-has-user", "layout"))
 
 
-def test_a_sample_shrinks_by_losing_steps():
-    failing = [one for one in sample(3, 0) if has_update(one.module)]
-    shrunk = [one.shrink(has_update, time.monotonic() + 600) for one in failing]
-    assert len(shrunk) > 5 and all(map(has_update, shrunk))
-    before = sum(one.module.instruction_count for one in failing)
-    assert sum(module.instruction_count for module in shrunk) < 0.6 * before
+def test_what_xla_compiled_is_realistic():
+    paths = sorted((MODULES / "jax").glob("*-opt.hlo"))
+    assert paths and not any(unrealistic_traits(hlo.flatten(hlo.load(path))) for path in paths)
 
 
-def test_shrinking_stops_at_the_deadline_and_passes_errors_on():
-    one = max(sample(3, 0), key=lambda one: one.module.instruction_count)
-    assert hlo.to_text(one.shrink(pytest.fail, time.monotonic())) == hlo.to_text(one.module)
-    with pytest.raises(ZeroDivisionError):
-        one.shrink(lambda module: 1 / 0, time.monotonic() + 600)
+@pytest.mark.parametrize(
+    ("case", "trait"),
+    [
+        ("bug_fusion_repeated_operand", "a repeated fusion operand"),
+        ("bug_fusion_first_use_unread", "a fusion that takes a tuple"),
+        ("bug_fusion_root_is_parameter", "a fusion that returns its parameter"),
+        ("bug_copy_insertion_tuple_copy", "a copy of a tuple"),
+        ("bug_phi_in_multi_value_set", "a computation with several callers"),
+    ],
+)
+def test_unrealistic_traits_are_named(case, trait):
+    assert trait in unrealistic_traits(hlo.load(MODULES / "cases" / f"{case}.hlo"))
+
+
+def test_a_side_effect_keeps_a_user_of_the_root_realistic():
+    text = """p = s32[4] parameter(0)  ROOT n = s32[4] negate(p)
+              log = () custom-call(n), custom_call_target="log", custom_call_has_side_effect={}"""
+    assert unrealistic_traits(hlo.parse(text.format("true"))) == set()
+    assert unrealistic_traits(hlo.parse(text.format("false"))) == {"dead code"}
+
+
+def test_some_fusions_have_outputs_in_two_layouts_and_some_starts_have_work_before_their_done(many):
+    instructions = [instruction for module in many for instruction in module.instructions()]
+    fusions = [i.shape.elements for i in instructions if i.opcode == "fusion"]
+    assert sum({(1, 0), (0, 1)} <= {shape.minor_to_major for shape in outputs} for outputs in fusions) > 3
+    places = {instruction: place for place, instruction in enumerate(instructions)}
+    assert sum(i.opcode == "async-done" and places[i] > places[i.operands[0]] + 1 for i in instructions) > 10
 
 
 def test_real_modules_are_varied_and_left_unchanged():

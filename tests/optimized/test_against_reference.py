@@ -8,7 +8,7 @@ from support import MODULES
 
 from hlocheck import hlo, optimized, reference
 from hlocheck.generators._sampling import sample
-from hlocheck.optimized import _bits, _dataflow, _lifetimes, _matrix
+from hlocheck.optimized._thresholds import LOWEST, Thresholds
 
 ORDERINGS = ("dependency", "sequential")
 MODES = [
@@ -167,18 +167,27 @@ def test_ordering_queries(name, can_share_buffer):
         assert ours.interference() == theirs.interference(), module
 
 
-@pytest.mark.parametrize("block_bits", [1, 700, _matrix.BLOCK_BITS])
+@pytest.mark.parametrize("block_bits", [1, 700, Thresholds().block_bits])
 def test_paths_meant_for_large_modules(block_bits, monkeypatch):
-    monkeypatch.setattr(_matrix, "BLOCK_BITS", block_bits)
-    monkeypatch.setattr(_lifetimes, "MANY_OUTPUTS", 1)
-    monkeypatch.setattr(_bits, "PACKED_ROWS", 0)
-    monkeypatch.setattr(_dataflow, "MANY_SLOTS", 0)
+    monkeypatch.setattr(optimized.Dataflow, "_thresholds", LOWEST._replace(block_bits=block_bits))
     for module in [*generated(5, 45), *stored()]:
         expected = reference.Analysis().facts(module, hlo.Request()).interference
         assert optimized.Analysis().facts(module, hlo.Request()).interference == expected, module
         counted = optimized.Analysis().facts(module, hlo.Request(pairs=False)).interference
         for name in ORDERINGS:
             assert counted[name] == hlo.Interference(expected[name].names, expected[name].partners), module
+
+
+def test_a_changed_rule_still_holds_after_many_queries():
+    class Careless(optimized.Ordering):
+        def live_range_strictly_before(self, a, b):
+            return True
+
+    dataflow = optimized.Dataflow(hlo.parse("p = f32[4] parameter(0) r = f32[4] reverse(p), dimensions={0}"))
+    for ordering_type, answer in ((optimized.Ordering, True), (Careless, False)):
+        ordering = ordering_type(optimized.Aliases(dataflow))
+        answers = {ordering.may_interfere(*dataflow.values) for _ in range(2 * Thresholds().queries)}
+        assert (answers, bool(ordering._table)) == ({answer}, answer)
 
 
 def test_the_two_implementations_do_not_mix():

@@ -2,17 +2,17 @@ from random import Random
 
 import pytest
 
-from hlocheck.optimized import _bits
 from hlocheck.optimized._bits import ColumnCounter, transpose
 
 
 @pytest.mark.parametrize("size", [0, 1, 2, 3, 7, 8, 9, 16, 31, 64, 65, 130])
-@pytest.mark.parametrize("packed_rows", [0, 1000])
-def test_transpose(size, packed_rows, monkeypatch):
-    monkeypatch.setattr(_bits, "PACKED_ROWS", packed_rows)
+@pytest.mark.parametrize("is_large", [False, True])
+def test_transpose(size, is_large):
     rng = Random(size)
     rows = [rng.getrandbits(size) for _ in range(size)]
-    assert transpose(rows) == [sum((row >> j & 1) << i for i, row in enumerate(rows)) for j in range(size)]
+    assert transpose(rows, is_large=is_large) == [
+        sum((row >> j & 1) << i for i, row in enumerate(rows)) for j in range(size)
+    ]
 
 
 @pytest.mark.parametrize("width", [1, 5, 70])

@@ -9,7 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from hlocheck import generators, hlo, optimized, reference
 from hlocheck.generators._sampling import sample
-from hlocheck.optimized import _flow
+from hlocheck.optimized._thresholds import Thresholds
 
 LOOP = """
 condition { q = (f32[], f32[]) parameter(0)  ROOT go = pred[] constant(true) }
@@ -43,12 +43,12 @@ class Edits(RuleBasedStateMachine):
 
     @initialize(
         module=generators.modules(selects=True, shared=True),
-        many_operands=st.sampled_from([1, _flow.MANY_OPERANDS]),
+        many_operands=st.sampled_from([1, Thresholds().operands]),
         ssa_form=st.booleans(),
         bitcast_defines_value=st.booleans(),
     )
     def start(self, module, many_operands, **mode):
-        self.patch.setattr(_flow, "MANY_OPERANDS", many_operands)
+        self.patch.setattr(optimized.Dataflow, "_thresholds", Thresholds(operands=many_operands))
         self.module, self.mode = module.clone(), mode
         self.dataflow = optimized.Dataflow(self.module, **mode)
         self.follower = optimized.Analysis().follow(self.module)
@@ -89,10 +89,10 @@ TestEdits.settings = settings(
 )
 
 
-@pytest.mark.parametrize("many_operands", [1, _flow.MANY_OPERANDS])
+@pytest.mark.parametrize("many_operands", [1, Thresholds().operands])
 @pytest.mark.parametrize("ssa_form", [True, False])
 def test_long_runs_of_edits(ssa_form, many_operands, monkeypatch):
-    monkeypatch.setattr(_flow, "MANY_OPERANDS", many_operands)
+    monkeypatch.setattr(optimized.Dataflow, "_thresholds", Thresholds(operands=many_operands))
     rng = Random(0)
     for drawn in sample(6, many_operands, selects=True, shared=True):
         module = drawn.module

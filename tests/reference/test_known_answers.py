@@ -148,3 +148,16 @@ def test_a_fusion_overwrites_only_what_all_its_outputs_read_in_step(
         main {{ a = {operand} parameter(0) b = {operand} parameter(1)
                 f = ({operand}, ({sibling})) fusion(a, b), kind=kLoop, calls=fused }}""")  # fmt: skip
     assert aliases.can_share(hlo.Use(module.find("f"), 0), (0,)) == shares
+
+
+@pytest.mark.parametrize("name", ["dependency", "sequential"])
+def test_an_all_reduce_that_is_not_in_place_reads_until_its_done(implementation, name):
+    module, _, _, ordering = queries(implementation, """
+        sum { x = f32[] parameter(0) y = f32[] parameter(1) z = f32[] add(x, y) }
+        main { p = f32[4] parameter(0) a = f32[4] negate(p)
+               s = f32[4] all-reduce-start(a), to_apply=sum, backend_config={"backend":"NVSHMEM"}
+               during = f32[4] negate(p), control-predecessors={s}
+               d = f32[4] all-reduce-done(s) after = f32[4] add(d, during) }""", name)  # fmt: skip
+    a, during, after = (hlo.Value(module.find(name)) for name in ("a", "during", "after"))
+    assert ordering.may_interfere(a, during) and not ordering.may_interfere(a, after)
+    assert ordering.interference().interferes("main/a{}", "main/during{}")

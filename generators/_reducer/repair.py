@@ -24,7 +24,7 @@ _DESCRIBE_SIGNATURE = (
 )
 
 
-def settle(moved: Module, before: Module, spared: Container[Instruction]) -> Module:
+def repair(moved: Module, before: Module, spared: Container[Instruction]) -> Module:
     """Drop what no root needs, unless it is `spared` and XLA allows it, and bring shapes and header up to date."""
     computations = called_from(moved.entry)
     roles: dict[Computation, set[str]] = {computation: set() for computation in computations}
@@ -50,18 +50,18 @@ def settle(moved: Module, before: Module, spared: Container[Instruction]) -> Mod
         "stack_frame_id" in i.attributes.get("metadata", "") for i in moved.instructions()
     ):
         moved.tables = {}
-    settled = moved.clone()
+    repaired = moved.clone()
     try:
-        hlo.verify(settled, shapes=False)
+        hlo.verify(repaired, shapes=False)
     except hlo.InvalidModule as error:
         raise Inapplicable from error
-    if settled.async_irregularity and not before.async_irregularity:
+    if repaired.async_irregularity and not before.async_irregularity:
         raise Inapplicable
-    if (faults := _broken_chains(settled)) and faults > _broken_chains(before):
+    if (faults := _broken_chains(repaired)) and faults > _broken_chains(before):
         raise Inapplicable
-    if (pinned := _pinned_part(settled)) and pinned != _pinned_part(before):
+    if (pinned := _pinned_part(repaired)) and pinned != _pinned_part(before):
         raise Inapplicable
-    return settled
+    return repaired
 
 
 def _pinned_part(module: Module) -> list[object]:

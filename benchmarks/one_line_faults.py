@@ -1,0 +1,80 @@
+"""How soon `hlocheck fuzz` finds each fault of one_line_faults.toml. Exits 1 if it misses one.
+
+Each fault is put into a copy of its package, which `fuzz --fail-fast` then tests as anyone's analysis.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+_SUBJECTS = {
+    "reference": "from faulty import Analysis\n",
+    "planning": """
+import faulty
+from hlocheck import optimized
+
+class Analysis(optimized.Analysis):
+    def insert_copies(self, module):
+        return faulty.insert_copies(module, optimized.Analysis(), "sequential" if module.is_scheduled else "dependency")
+""",
+}
+
+
+def write_subject(fault: Mapping[str, str], folder: Path) -> None:
+    package, name = fault["file"].split("/")
+    original = Path(import_module(f"hlocheck.{package}").__path__[0])
+    shutil.copytree(original, folder / "faulty", ignore=shutil.ignore_patterns("__pycache__"))
+    for path in (folder / "faulty").glob("*.py"):
+        text = path.read_text(encoding="utf-8")
+        if path.name == name:
+            if text.count(fault["right"]) != 1:
+                raise click.ClickException(f"{fault['file']} no longer has {fault['right']!r} exactly once")
+            text = text.replace(fault["right"], fault["wrong"])
+        path.write_text(text.replace(f"hlocheck.{package}", "faulty"), encoding="utf-8")
+    (folder / "subject.py").write_text(_SUBJECTS[package], encoding="utf-8")
+
+
+def first_finding(fault: Mapping[str, str], options: list[str]) -> tuple[int, dict[str, Any] | None]:
+    """How many modules the run checked, and its finding."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_subject(fault, Path(folder))
+        command = [sys.executable, "-P", "-m", "hlocheck", "fuzz", "--analysis", "subject:Analysis", *options]
+        run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if run.returncode > 1:
+        raise click.ClickException(run.stderr)
+    summary = json.loads(run.stdout)
+    return summary["modules"], next(iter(summary["findings"]), None)
+
+
+@click.command(help=__doc__)
+@click.argument("names", nargs=-1, metavar="[FAULT]...")
+@click.option("--seed", default=1, show_default=True)
+@click.option("--time", "seconds", default=15.0, show_default=True, help="After this long a fault is missed.")
+@click.option("--against", default="reference", show_default=True)
+@click.option("-j", "--jobs", default=2, show_default=True)
+def main(names: tuple[str, ...], seed: int, seconds: float, against: str, jobs: int) -> None:
+    faults = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    options = (
+        f"--seed {seed} --time {seconds} --against {against} -j {jobs} --fail-fast --shrink-time 0.01 --json"
+    )
+    found = 0
+    for name in names or faults:
+        modules, finding = first_finding(faults[name], options.split())
+        found += finding is not None
+        verdict = f"{finding['property']} after {finding['seconds']:.1f} s" if finding else "MISSED"
+        click.echo(f"{name:50} {modules:6,} modules  {verdict}")
+    click.echo(f"{found} of {len(names or faults)} found within {seconds:g} s each.")
+    raise SystemExit(found < len(names or faults))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Modules in which one array is made, handed on, and then read or overwritten."""

@@ -1,0 +1,1 @@
+"""Every module of a few instructions over a small vocabulary."""

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from hlocheck import _processes, hlo
 from hlocheck._confirm.results import ANSWER, Confirmation, Difference, Run, Setting, Trial
 from hlocheck._confirm.rewrite import keeps_layouts, obstacle
-from hlocheck._jax import Compiler, host_only_environment
+from hlocheck._jax import Compiler, has_gpu, host_only_environment
 from hlocheck.hlo._text.files import read_text
 
 
@@ -72,7 +72,7 @@ def confirm_script(path: Path, compiler: Compiler, *, seed: int = 0, timeout: fl
     compiler.require()
     runs: list[Run] = []
     request = {"script": str(path), "compiler": str(compiler), "seed": seed}
-    if compiler.gpu is None or Path("/dev/nvidiactl").exists():
+    if compiler.gpu is None or has_gpu():
         on_card = (
             {"JAX_PLATFORMS": "cuda,cpu", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if compiler.gpu else {}
         )

@@ -3,6 +3,6 @@
 Importing this package does not import JAX; importing `hlocheck._jax.driver` does.
 """
 
-from hlocheck._jax.compilers import Compiler, CompilerFailed, Flags, host_only_environment
+from hlocheck._jax.compilers import Compiler, CompilerFailed, Flags, has_gpu, host_only_environment
 
-__all__ = ["Compiler", "CompilerFailed", "Flags", "host_only_environment"]
+__all__ = ["Compiler", "CompilerFailed", "Flags", "has_gpu", "host_only_environment"]

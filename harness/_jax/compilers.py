@@ -45,7 +45,8 @@ class Compiler:
 
     @property
     def version(self) -> str:
-        return metadata.version("jaxlib")
+        """That of jaxlib, without the suffix of a nightly build."""
+        return ".".join(metadata.version("jaxlib").split(".")[:3])
 
     @property
     def flags_on_hardware(self) -> Flags:
@@ -64,7 +65,7 @@ class Compiler:
         major, version = _cuda_plugin()
         if version is None:
             raise _missing(f"the compiler {self} needs JAX's CUDA plugin, though no GPU", "'hlocheck[gpu]'")
-        if version != self.version:
+        if version.split(".")[:3] != self.version.split("."):
             raise _missing(
                 f"JAX's CUDA plugin is at {version}, but jaxlib is at {self.version}",
                 f"'jax[cuda{major}-local]=={version}'",
@@ -82,6 +83,10 @@ def host_only_environment() -> dict[str, str]:
         "JAX_NUM_CPU_DEVICES": str(HOST_DEVICES),
         "TF_CPP_MIN_LOG_LEVEL": "3",
     }
+
+
+def has_gpu() -> bool:
+    return Path("/dev/nvidiactl").exists()
 
 
 def plugin_library() -> Path:

@@ -21,7 +21,7 @@ from hlocheck._jax.gpus import GPUS
 from hlocheck.hlo import HloError
 
 Lowered = Any
-"""A `jax.stages.Lowered`. One that was made for a GPU can be compiled for every GPU."""
+"""A `jax.stages.Lowered`, or the lowering within. One that was made for a GPU can be compiled for every GPU."""
 
 
 @cache
@@ -85,7 +85,16 @@ def lowering_for(compiler: Compiler) -> Iterator[tuple[str]]:
 
 def kept_arguments(lowered: Lowered) -> list[int]:
     """The numbers of the arguments that are parameters of the module. JAX drops those that nothing uses."""
-    return sorted(lowered._lowering.compile_args["kept_var_idx"])
+    return sorted(_lowering(lowered).compile_args["kept_var_idx"])
+
+
+def options_of(lowered: Lowered) -> Flags:
+    """The `compiler_options` that `jax.jit` was given."""
+    return dict(_lowering(lowered)._compiler_options_kvs)
+
+
+def _lowering(lowered: Lowered) -> Any:
+    return getattr(lowered, "_lowering", lowered)
 
 
 def compile_to(
@@ -96,10 +105,12 @@ def compile_to(
     *,
     full: bool = False,
     passes: bool = False,
+    tunes: bool = False,
 ) -> None:
     """Compile, and leave XLA's dump in a new or empty folder. Raises `CompilerFailed`.
 
-    Unless `full`, little or no machine code is made. With `passes`, the module is dumped after each pass.
+    Unless `full`, little or no machine code is made, and unless it also `tunes`, XLA does not choose among
+    kernels, which changes a few modules. With `passes`, the module is dumped after each pass.
     JAX's caches are neither read nor written, since a program that comes from a cache is not dumped.
     """
     folder.mkdir(parents=True, exist_ok=True)
@@ -110,8 +121,9 @@ def compile_to(
         "xla_dump_hlo_pass_re": (flags or {}).get("xla_dump_hlo_pass_re", ".*" if passes else ""),
     }
     shortcut = {} if full else _without_code_generation(compiler, folder)
+    untuned: Flags = {} if full or tunes else {"xla_gpu_autotune_level": 0}
     try:
-        _compile(lowered._lowering, compiler, {**shortcut, **(flags or {}), **dumping})
+        _compile(_lowering(lowered), compiler, {**untuned, **options_of(lowered), **(flags or {}), **shortcut, **dumping})
     except jax.errors.JaxRuntimeError as error:
         stopped_on_purpose = compiler.gpu and not full and any(folder.glob("*-buffer-assignment.txt"))
         if not stopped_on_purpose:
@@ -125,7 +137,7 @@ def _without_code_generation(compiler: Compiler, folder: Path) -> Flags:
     # The step after the dump, in `CompileModuleToLlvmIr`, loads this cache. It fails, as the file is not one.
     stop = folder / ".stop"
     stop.write_text("no kernels")
-    return {"xla_gpu_kernel_cache_file": str(stop), "xla_gpu_autotune_level": 0}
+    return {"xla_gpu_kernel_cache_file": str(stop)}
 
 
 def _compile(lowering: Any, compiler: Compiler, flags: Flags) -> None:
@@ -142,7 +154,7 @@ def _compile(lowering: Any, compiler: Compiler, flags: Flags) -> None:
         *may_choose_shardings,
         client,
         np.array(devices),
-        dict(lowering._compiler_options_kvs) | dict(flags),
+        dict(flags),
     )
     build = client.compile if compiler.gpu else client.compile_and_load
     build(module, executable_devices=xla_client.DeviceList(devices), compile_options=options)

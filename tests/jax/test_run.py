@@ -1,0 +1,51 @@
+"""`hlocheck run`, in a process of its own."""
+
+import json
+
+import pytest
+from support import run
+
+pytestmark = pytest.mark.gpu
+
+SCRIPT = """\
+import os, sys
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+import jax, numpy as np
+import neighbour
+
+@jax.jit
+def corner(x):
+    return x.at[:16, :16].set(x.reshape(128, 32)[:16, :16])
+
+@jax.jit
+def noisy(x):
+    jax.debug.callback(lambda _: None, x, ordered=True)
+    return x.sum()
+
+x = np.ones((64, 64), np.float32)
+corner(x)
+split = jax.device_put(x, jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "d"), jax.P("d")))
+print(sys.argv[1:], [float(noisy(x)) for _ in range(3)], jax.jit(lambda x: x.sum())(split))
+"""
+
+
+def test_each_function_is_judged_once_and_the_script_is_undisturbed(tmp_path):
+    (tmp_path / "neighbour.py").touch()
+    (tmp_path / "train.py").write_text(SCRIPT)
+    result = run("run", "--json", tmp_path / "train.py", "--steps", "3")
+    reports = [json.loads(line) for line in result.stdout.splitlines()]
+    assert result.returncode == 1
+    assert "['--steps', '3'] [4096.0, 4096.0, 4096.0] 4096.0" in result.stderr
+    verdicts = [(report["function"], report["verdict"]) for report in reports]
+    assert verdicts == [("corner", "unsafe"), ("noisy", "safe"), ("<lambda>", "safe")]
+    assert reports[0]["lines"] == [f"{tmp_path / 'train.py'}:8"] and reports[0]["risk"] == "race"
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [("print('hello')", "it compiled nothing"), ("1 / 0", "it exited with status 1"), ("exit(7)", "status 7")],
+)
+def test_a_script_that_fails_or_compiles_nothing_does_not_pass(tmp_path, text, complaint):
+    (tmp_path / "script.py").write_text(text)
+    result = run("run", tmp_path / "script.py")
+    assert result.returncode == 2 and complaint in result.stderr and "runpy" not in result.stderr

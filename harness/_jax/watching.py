@@ -100,7 +100,8 @@ class _Watcher:
         with self._lock:
             if id(module) not in self._seen:
                 self._seen[id(module)] = module
-                self._report(self._check(lowering._name, args, kwargs))
+                name = lowering._name.removeprefix("jit(").removesuffix(")")
+                self._report(self._check(name, args, kwargs))
         return lowering
 
     def _check(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> CheckedFunction:

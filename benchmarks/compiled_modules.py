@@ -118,7 +118,9 @@ class _Fusion(_Computation):
         rng = self.rng
         if depth == 0:
             return self.retyped(self.operand(), kind)
-        move = rng.choice(["negate", "add", "add", "subtract", "reverse", "transpose", "roll", "row", "retype"])
+        move = rng.choice(
+            ["negate", "add", "add", "subtract", "reverse", "transpose", "roll", "row", "retype"]
+        )
         if move == "transpose":
             turned = self.expression(Type(kind.columns, kind.rows, rng.random() < 0.5), depth - 1)
             return self.array(kind, f"transpose({turned.name}), dimensions={{1,0}}")
@@ -131,10 +133,16 @@ class _Fusion(_Computation):
             return self.array(kind, f"reverse({x.name}), dimensions={{{rng.randrange(2)}}}")
         if move == "roll":
             cut = rng.randrange(1, kind.rows)
-            low, high = self.window(x, cut, kind.columns, 0, 0), self.window(x, kind.rows - cut, kind.columns, cut, 0)
+            low, high = (
+                self.window(x, cut, kind.columns, 0, 0),
+                self.window(x, kind.rows - cut, kind.columns, cut, 0),
+            )
             return self.array(kind, f"concatenate({high.name}, {low.name}), dimensions={{0}}")
         if move == "row":
-            sums = self.add(f"s32[{kind.rows}]{{0}}", f"reduce({x.name}, {self.constant(0)}), dimensions={{1}}, to_apply=sum")
+            sums = self.add(
+                f"s32[{kind.rows}]{{0}}",
+                f"reduce({x.name}, {self.constant(0)}), dimensions={{1}}, to_apply=sum",
+            )
             return self.array(kind, f"broadcast({sums}), dimensions={{0}}")
         return self.array(kind, f"{move}({x.name}, {self.expression(kind, rng.randrange(depth)).name})")
 
@@ -165,14 +173,21 @@ class _Fusion(_Computation):
         if rng.random() < 0.25:
             base = self.array(rng.choice(_TYPES), f"bitcast({base.name})")
         kind = base.type
-        rows, columns = rng.randint(1, kind.rows - 1), rng.choice([kind.columns, rng.randint(1, kind.columns)])
-        corners = [(rng.randint(0, kind.rows - rows), rng.randint(0, kind.columns - columns)) for _ in range(2)]
+        rows, columns = (
+            rng.randint(1, kind.rows - 1),
+            rng.choice([kind.columns, rng.randint(1, kind.columns)]),
+        )
+        corners = [
+            (rng.randint(0, kind.rows - rows), rng.randint(0, kind.columns - columns)) for _ in range(2)
+        ]
         read, written = corners[0], rng.choice(corners)
         source = self.expression(kind, rng.choice([0, 0, 1]))
         top = self.parameter(self.outer.scalar, "s32[]") if rng.random() < 0.3 else self.constant(written[0])
         if rng.random() < 0.3:
             starts = f"{top}, {self.constant(read[1])}), dynamic_slice_sizes={{{rows},{columns}}}"
-            part = self.array(Type(rows, columns, kind.is_row_major), f"dynamic-slice({source.name}, {starts}")
+            part = self.array(
+                Type(rows, columns, kind.is_row_major), f"dynamic-slice({source.name}, {starts}"
+            )
         else:
             part = self.window(source, rows, columns, *read)
         part = self.array(part.type, f"negate({part.name})")
@@ -212,7 +227,9 @@ class _Sequence(_Computation):
         return list(dict.fromkeys([self.arrays[-1], *(self.pick() for _ in range(self.rng.randint(1, 2)))]))
 
     def steps(self, number: int, depth: int) -> None:
-        fusions = [_Fusion.one_output] * 3 + [_Fusion.several_outputs, _Fusion.update] * 3 + [_Fusion.scatter] * 2
+        fusions = (
+            [_Fusion.one_output] * 3 + [_Fusion.several_outputs, _Fusion.update] * 3 + [_Fusion.scatter] * 2
+        )
         for _ in range(number):
             luck = self.rng.random() + 0.15 * depth
             if luck < 0.25:
@@ -231,7 +248,9 @@ class _Sequence(_Computation):
     def unfused(self) -> Array:
         x = self.pick()
         if self.rng.random() < 0.5:
-            return self.array(x.type, f"sort({x.name}), dimensions={{{self.rng.randrange(2)}}}, to_apply=less")
+            return self.array(
+                x.type, f"sort({x.name}), dimensions={{{self.rng.randrange(2)}}}, to_apply=less"
+            )
         return self.retyped(x, self.rng.choice([kind for kind in _TYPES if kind != x.type]))
 
     def inner(self, state: list[Array], scalars: int) -> tuple[_Sequence, list[str]]:
@@ -239,7 +258,9 @@ class _Sequence(_Computation):
         inner = _Sequence(self.shared)
         whole = inner.add(_tuple_of(state, scalars), "parameter(0)")
         inner.arrays = inner.elements(whole, state)
-        given = [inner.add("s32[]", f"get-tuple-element({whole}), index={len(state) + n}") for n in range(scalars)]
+        given = [
+            inner.add("s32[]", f"get-tuple-element({whole}), index={len(state) + n}") for n in range(scalars)
+        ]
         inner.scalar = given[0]
         return inner, given
 

@@ -62,7 +62,7 @@ def with_numpy(instruction: hlo.Instruction, operands: list[Any]) -> list[Any]:
             functions = {"negate": np.negative, "add": np.add, "subtract": np.subtract, "compare": np.less}
             result = functions[instruction.opcode](*operands)
         case "reverse":
-            result = np.flip(x, axes)
+            result = np.flip(x, axes[0])
         case "transpose":
             result = x.transpose(axes)
         case "sort":
@@ -110,15 +110,21 @@ def steps_of(seed: int, folder: Path) -> Iterator[dict[str, str]]:
     yield {"verdict": checked.status + kind, "reason": checked.verdict.reason, "outcome": "crashed"}
     rng, is_right = np.random.default_rng(seed), True
     for scalar in SCALARS:
-        inputs = [rng.integers(-(10**6), 10**6, p.shape.dimensions, np.int32) for p in module.entry.parameters[:-1]]
+        inputs = [
+            rng.integers(-(10**6), 10**6, p.shape.dimensions, np.int32) for p in module.entry.parameters[:-1]
+        ]
         inputs.append(np.array(scalar, np.int32))
         expected = Evaluation(with_numpy).run(module.entry, inputs)
         is_right &= all(map(np.array_equal, executable(inputs), expected))
     yield {"outcome": "right" if is_right else "wrong"}
 
 
+def is_a_miss(result: dict[str, Any]) -> bool:
+    return bool(result["verdict"] == "safe" and result["outcome"] != "right")
+
+
 def is_worth_keeping(result: dict[str, Any]) -> bool:
-    return result["verdict"] == "unknown" or (result["verdict"] == "safe" and result["outcome"] != "right")
+    return is_a_miss(result) or result["verdict"] in ("unknown", "outside")
 
 
 def work(seeds: range, root: Path) -> None:
@@ -137,7 +143,9 @@ def results_of(seeds: range, root: Path) -> Iterator[dict[str, Any]]:
     while first < seeds.stop:
         size = min(BATCH, seeds.stop - first)
         options = ["--worker", "--seed", str(first), "--modules", str(size), "--keep", str(root)]
-        child = _processes.run([sys.executable, __file__, *options], timeout=60 + 4 * size, env=host_only_environment())
+        child = _processes.run(
+            [sys.executable, __file__, *options], timeout=60 + 4 * size, env=host_only_environment()
+        )
         latest = {result["seed"]: result for result in map(json.loads, child.stdout.splitlines())}
         if not latest or child.status == 1:
             raise SystemExit(child.stderr.decode(errors="replace"))
@@ -149,7 +157,7 @@ def measure(seeds: range, root: Path) -> int:
     counts, missed = Counter[tuple[str, str]](), 0
     for result in results_of(seeds, root):
         counts[result["verdict"], result["outcome"]] += 1
-        missed += result["verdict"] == "safe" and result["outcome"] != "right"
+        missed += is_a_miss(result)
         if is_worth_keeping(result) or result["outcome"] == "not run":
             print(json.dumps(result), flush=True)
     print(f"{len(seeds)} modules from seed {seeds.start}, jaxlib {Compiler().version}, CPU")

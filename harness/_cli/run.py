@@ -21,13 +21,20 @@ if TYPE_CHECKING:
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option(
-    "--compiler", "compiler_name", default="gpu", show_default=True, metavar="C", help="cpu, gpu or gpu:DEVICE."
+    "--compiler",
+    "compiler_name",
+    default="gpu",
+    show_default=True,
+    metavar="C",
+    help="cpu, gpu or gpu:DEVICE.",
 )
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module's name, as for `python -m`.")
 @json_option
 @click.argument("script")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
-def command(compiler_name: str, is_module: bool, as_json: bool, script: str, arguments: tuple[str, ...]) -> None:
+def command(
+    compiler_name: str, is_module: bool, as_json: bool, script: str, arguments: tuple[str, ...]
+) -> None:
     """Run a JAX script unchanged, and judge what the compiler makes of each function that it compiles.
 
     The script runs on the device that it would use anyway, and no GPU is needed. Give hlocheck's options before
@@ -55,7 +62,9 @@ def command(compiler_name: str, is_module: bool, as_json: bool, script: str, arg
     if counts["unsafe"]:
         raise SystemExit(1)
     if status:
-        raise hlo.HloError(f"{script}: error: it exited with status {status}, so it may not have compiled everything")
+        raise hlo.HloError(
+            f"{script}: error: it exited with status {status}, so it may not have compiled everything"
+        )
     if not counts:
         raise hlo.HloError(f"{script}: error: it compiled nothing with JAX in this process")
     raise SystemExit(3 if counts["unknown"] else 0)

@@ -24,7 +24,10 @@ _OPTIONAL_PASSES = {
     "cpu": ("cpu_multi_output_fusion", "cse", "fusion"),
 }
 _OTHER_REMEDIES: dict[str, tuple[Flags, ...]] = {
-    "gpu": ({"xla_gpu_enable_dynamic_slice_fusion": False}, {"xla_gpu_copy_insertion_use_region_analysis": True}),
+    "gpu": (
+        {"xla_gpu_enable_dynamic_slice_fusion": False},
+        {"xla_gpu_copy_insertion_use_region_analysis": True},
+    ),
     "cpu": ({"xla_cpu_copy_insertion_use_region_analysis": True},),
 }
 _RISKS = {
@@ -66,7 +69,9 @@ class CheckedFunction:
         lines = [f"{self.name}: {self.status} ({self.compiler}, jaxlib {self.jaxlib})", self.reason]
         if self.witness and self.risk:
             lines += [_RISKS[self.risk], self.witness.text, *(f"  {part}" for part in self.parts)]
-            lines.append(f"The fault shows first after XLA's pass {self.guilty_pass}." * bool(self.guilty_pass))
+            lines.append(
+                f"The fault shows first after XLA's pass {self.guilty_pass}." * bool(self.guilty_pass)
+            )
             lines.append(
                 f"It comes out safe with jax.jit(..., compiler_options={dict(self.workaround)})."
                 if self.workaround
@@ -98,7 +103,12 @@ def check_lowered(name: str, lowered: Lowered, compiler: Compiler) -> CheckedFun
 
 
 def _judge(
-    lowered: Lowered, compiler: Compiler, flags: Flags | None = None, *, full: bool = False, passes: bool = False
+    lowered: Lowered,
+    compiler: Compiler,
+    flags: Flags | None = None,
+    *,
+    full: bool = False,
+    passes: bool = False,
 ) -> CheckedModule:
     with tempfile.TemporaryDirectory(prefix="hlocheck-") as folder:
         compile_to(Path(folder), lowered, compiler, flags, full=full, passes=passes, tunes=True)

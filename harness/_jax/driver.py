@@ -123,7 +123,11 @@ def compile_to(
     shortcut = {} if full else _without_code_generation(compiler, folder)
     untuned: Flags = {} if full or tunes else {"xla_gpu_autotune_level": 0}
     try:
-        _compile(_lowering(lowered), compiler, {**untuned, **options_of(lowered), **(flags or {}), **shortcut, **dumping})
+        _compile(
+            _lowering(lowered),
+            compiler,
+            {**untuned, **options_of(lowered), **(flags or {}), **shortcut, **dumping},
+        )
     except jax.errors.JaxRuntimeError as error:
         stopped_on_purpose = compiler.gpu and not full and any(folder.glob("*-buffer-assignment.txt"))
         if not stopped_on_purpose:

@@ -24,7 +24,9 @@ Report = Callable[["CheckedFunction"], None]
 _JIT = "jax._src.pjit"
 
 
-def run_watched(target: str, arguments: Sequence[str], compiler: Compiler, report: Report, *, is_module: bool) -> int:
+def run_watched(
+    target: str, arguments: Sequence[str], compiler: Compiler, report: Report, *, is_module: bool
+) -> int:
     """Do what `python SCRIPT` or `python -m MODULE` does, and give its exit status."""
     compiler.require()
     if not has_gpu():
@@ -72,7 +74,9 @@ class _AfterImport(abc.MetaPathFinder):
     def __init__(self, action: Callable[[ModuleType], None]) -> None:
         self._action = action
 
-    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> machinery.ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: object = None
+    ) -> machinery.ModuleSpec | None:
         spec = machinery.PathFinder.find_spec(name, path) if name == _JIT else None
         if spec and spec.loader:
             load = spec.loader.exec_module

@@ -43,7 +43,11 @@ def test_each_function_is_judged_once_and_the_script_is_undisturbed(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "complaint"),
-    [("print('hello')", "it compiled nothing"), ("1 / 0", "it exited with status 1"), ("exit(7)", "status 7")],
+    [
+        ("print('hello')", "it compiled nothing"),
+        ("1 / 0", "it exited with status 1"),
+        ("exit(7)", "status 7"),
+    ],
 )
 def test_a_script_that_fails_or_compiles_nothing_does_not_pass(tmp_path, text, complaint):
     (tmp_path / "script.py").write_text(text)

@@ -12,7 +12,18 @@ from hlocheck._campaign.findings import Finding, Saved
 from hlocheck._campaign.run import Run
 from hlocheck._campaign.store import Entry
 from hlocheck._campaign.triage import Triage
-from hlocheck._campaign.worker import Checked, Draw, Prepare, Replay, Report, Shrink, Task, Unreadable, Worker
+from hlocheck._campaign.worker import (
+    Checked,
+    Draw,
+    Exported,
+    Prepare,
+    Replay,
+    Report,
+    Shrink,
+    Task,
+    Unreadable,
+    Worker,
+)
 from hlocheck._processes.pool import Died, Done, Pool
 from hlocheck._subjects.outcome import Outcome, gist, passed_properties
 from hlocheck._text import note
@@ -39,7 +50,7 @@ class Campaign:
     def __init__(self, run: Run, jobs: int = 1, on_tick: Callable[[], None] = lambda: None) -> None:
         self._run, self._jobs, self._on_tick = run, jobs, on_tick
         self._triage = Triage(run.tester, run.store)
-        worker = Worker(run.tester, run.before)
+        worker = Worker(run.tester, run.before, run.store.replay_command)
         self._pool: Pool[_Job, Report] = Pool(jobs, lambda job, report: worker.perform(job.task, report))
         self._queue: deque[_Job] = deque()
         self._listed: list[Saved] = []
@@ -63,12 +74,12 @@ class Campaign:
 
         self._go_through(phases())
 
-    def test(self, files: Sequence[str]) -> None:
+    def test(self, files: Sequence[str], export_as: str = "") -> None:
         """Check each file, and report it as it is."""
         if STANDARD_INPUT in files:
             with suppress(hlo.HloError):
                 read_text(STANDARD_INPUT)  # It is kept for the workers, which have none of their own.
-        self._go_through([[Replay(Saved(Path(file), ""), "given") for file in files]])
+        self._go_through([[Replay(Saved(Path(file), ""), "given", export_as) for file in files]])
         places = {Path(file): place for place, file in enumerate(files)}
         self._run.store.entries.sort(key=lambda entry: places[entry.path])
 
@@ -151,6 +162,8 @@ class Campaign:
                 self.on_bad_file(
                     message + "\n  This saved finding is not replayed." * (replay.role == "saved")
                 )
+            case Exported(text), _:
+                self._run.exported += text
             case Finding() as shrunk, _:
                 job.shrunk = shrunk
             case Saved() as listed, _:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hlocheck._campaign.tester import Input, Tester
-from hlocheck._subjects.outcome import Failure, Outcome
+from hlocheck._subjects.outcome import Failure, Outcome, passed_properties
 
 UNAFFECTED = "unaffected by the change"
+FAILED_BEFORE = "failed before the change"
+PASSED_BEFORE = "passed a property before the change"
 
 
 def compare(
@@ -14,22 +16,21 @@ def compare(
 ) -> tuple[Outcome, list[Failure]]:
     """The outcome now, with its regressions as its only failures, and the failures that are gone."""
     if now.is_unaffected(input):
-        return Outcome(_checked=set(now.properties), _counts={UNAFFECTED: 1, **now.take_counts()}), []
+        return Outcome(
+            _checked=set(now.properties), _counts={UNAFFECTED: 1, PASSED_BEFORE: 1, **now.take_counts()}
+        ), []
     new, old = now.check(input, number), before.check(input, number)
     regressions, repairs = failures_passed_by(old, new.failures), failures_passed_by(new, old.failures)
     if regressions and number is not None:  # A campaign's sample of queries may have missed an old failure.
         regressions = failures_passed_by(before.check(input), regressions)
     undecided = dict(new.undecided)
-    for name in {_check_of(failure) for failure in new.failures}:
+    for name in map(_check_of, new.failures):
         if why := old.undecided.get(name) or old.skipped.get(name):
             undecided[name] = f"it fails now, and has no verdict with {before.name}: {why}"
-    # What failed before and fails now is neither a regression nor a pass.
-    still_failing = {failure.property for failure in new.failures} - {f.property for f in regressions}
+    counts = {**new._counts, FAILED_BEFORE: bool(old.failures), PASSED_BEFORE: bool(passed_properties(old))}
     own_error = new._own_error or old._own_error
-    counts = {**new._counts, **({"failed before too": 1} if still_failing else {})}
-    return replace(
-        new, failures=regressions, undecided=undecided, _own_error=own_error, _counts=counts
-    ), repairs
+    outcome = replace(new, failures=regressions, undecided=undecided, _own_error=own_error, _counts=counts)
+    return outcome, repairs
 
 
 def failures_passed_by(other: Outcome, failures: Sequence[Failure]) -> list[Failure]:

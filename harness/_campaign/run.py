@@ -10,6 +10,7 @@ from typing import Any
 from hlocheck import hlo
 from hlocheck._campaign.budget import Budget
 from hlocheck._campaign.findings import commented
+from hlocheck._campaign.regressions import PASSED_BEFORE
 from hlocheck._campaign.store import Entry, FindingStore
 from hlocheck._campaign.tally import Tally
 from hlocheck._campaign.tester import Tester
@@ -33,6 +34,7 @@ class Run:
     passing_again: list[Path] = field(default_factory=list)  # Of the saved findings.
     repairs: dict[str, Entry] = field(default_factory=dict)  # What failed before and passes now, by key.
     own_errors: dict[str, str] = field(default_factory=dict)  # Each in full, by its first line.
+    exported: str = ""
     has_bad_file: bool = False
     is_prepared: bool = False
     is_interrupted: bool = False
@@ -94,6 +96,8 @@ class Run:
             return f"no {noun} could be checked: {reasons[0][0] if reasons else 'no property applies'}"
         if self.is_interrupted:
             return ""
+        if self.before and self.is_campaign and tally.inputs and not tally.counts.get(PASSED_BEFORE):
+            return f"{self.before.name} passed nothing on any {noun}, so no regression could show"
         if tally.share(tally.undecided) > MOST_UNDECIDED:
             return (
                 f"{tally.undecided:,} of {counted(tally.inputs, noun)} undecided, which is more than "

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from hlocheck._campaign.exports import BUG_REPORT, Export, bug_report
 from hlocheck._campaign.findings import Finding, Saved
 from hlocheck._campaign.tally import Tally
 from hlocheck._subjects.outcome import Failure, Outcome, key_of
@@ -134,6 +135,10 @@ class Tester(ABC, Generic[Input]):
     def triggers_in(self, input: Input, known: Sequence[Finding]) -> frozenset[object]:
         """The known bugs that the input could set off. Shrinking adds none, or a new bug could pass for one."""
         return frozenset()
+
+    def exporters(self) -> Mapping[str, Callable[[Export[Input]], str]]:
+        """The forms that `hlocheck export --as` can print a finding in. Only a worker asks."""
+        return {BUG_REPORT: lambda export: bug_report(export, {})}
 
     def listed_bugs(self) -> Sequence[Saved]:
         """The stored findings that the subject is known to have. Only a worker asks."""

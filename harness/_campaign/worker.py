@@ -3,10 +3,12 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Generic, Literal
 
 from hlocheck import hlo
-from hlocheck._campaign.findings import Finding, Saved
+from hlocheck._campaign.exports import Export
+from hlocheck._campaign.findings import Finding, Saved, file_stem
 from hlocheck._campaign.regressions import compare, failures_passed_by
 from hlocheck._campaign.tester import Input, Tester
 from hlocheck._subjects.outcome import Failure, Outcome, key_of, passed_properties
@@ -35,6 +37,7 @@ class Replay:
 
     saved: Saved
     role: Literal["known", "saved", "listed", "given"]
+    export_as: str = ""
 
 
 @dataclass
@@ -65,7 +68,12 @@ class Unreadable:
     message: str
 
 
-Report = Checked | Unreadable | Finding | Saved | str
+@dataclass
+class Exported:
+    text: str
+
+
+Report = Checked | Unreadable | Exported | Finding | Saved | str
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,7 @@ class Worker(Generic[Input]):
 
     tester: Tester[Input]
     before: Tester[Input] | None = None
+    replay_command: Callable[[Path], str] = str
 
     def perform(self, task: Task, report: Callable[[Report], None]) -> None:
         for news in self._reports(task):
@@ -88,7 +97,7 @@ class Worker(Generic[Input]):
             case Draw():
                 yield from self._draw(task)
             case Replay():
-                yield self._replay(task)
+                yield from self._replay(task)
             case Shrink():
                 yield from self._shrink_sighting(task)
 
@@ -108,7 +117,7 @@ class Worker(Generic[Input]):
             ):
                 return
 
-    def _replay(self, task: Replay) -> Checked | Unreadable:
+    def _replay(self, task: Replay) -> Iterator[Report]:
         try:
             saved = (
                 replace(task.saved, text=read_text(task.saved.path)) if task.role == "given" else task.saved
@@ -117,7 +126,8 @@ class Worker(Generic[Input]):
             read = self.tester.load if task.role == "given" else self.tester.parse
             input = read(saved.text, str(saved.path))
         except hlo.HloError as error:
-            return Unreadable(str(error))
+            yield Unreadable(str(error))
+            return
         outcome, repairs = self._check(input)
         # The failure that the file is about comes first. A property that held when it was saved has failed since.
         failures = sorted(outcome.failures, key=lambda failure: failure.property != saved.failed_property)
@@ -132,7 +142,17 @@ class Worker(Generic[Input]):
         if task.role in ("known", "listed"):
             others = [failure for failure in failures if failure not in is_about]
             findings += [self.tester.finding(input, [f], f"in {saved.path}", is_shrunk=False) for f in others]
-        return self._checked(input, outcome, findings, repairs, origin)
+        if task.export_as and findings:
+            yield Exported(self._export(task.export_as, input, is_about[0], findings[0]))
+        yield self._checked(input, outcome, findings, repairs, origin)
+
+    def _export(self, form: str, input: Input, failure: Failure, finding: Finding) -> str:
+        exporters, name = self.tester.exporters(), f"{file_stem(finding)}{self.tester.suffix}"
+        if form not in exporters:
+            raise hlo.HloError(
+                f"a finding of {self.tester.name} cannot be exported as {form}: use {', '.join(exporters)}"
+            )
+        return exporters[form](Export(input, failure, finding, name, self.replay_command(Path(name))))
 
     def _shrink_sighting(self, task: Shrink) -> Iterator[Finding]:
         """Nothing comes of a sighting that does not fail again."""

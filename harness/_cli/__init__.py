@@ -14,6 +14,7 @@ _COMMANDS = {
     "fuzz": "Check an analysis or a compiler on generated inputs.",
     "test": "Check either on given files; replay a finding.",
     "reduce": "Shrink a failing module.",
+    "export": "Print a finding as a bug report.",
     "confirm": "Run a finding, and compare the numbers.",
     "bugs": "List the shipped compilers' known bugs; print a bug report.",
     "faults": "Measure how fast the seeded bugs are found.",

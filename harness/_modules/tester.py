@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from hlocheck import generators, hlo
+from hlocheck._campaign.exports import BUG_REPORT, Export, bug_report
 from hlocheck._campaign.findings import Finding, Saved
 from hlocheck._campaign.tally import Tally
 from hlocheck._campaign.tester import Case, Tester
@@ -148,6 +149,15 @@ class ModuleTester(Tester[hlo.Module]):
             finding.trigger for finding in known if not finding.listed_as and finding.trigger <= structures
         ]
         return frozenset([*found, *self._bug_list.triggered_by(input)])
+
+    def exporters(self) -> Mapping[str, Callable[[Export[hlo.Module]], str]]:
+        """An analysis may add forms of its own, in its attribute `exporters`."""
+        subject = self.checker.subject
+        facts = {"Analysis": self.name, "Target": subject.target or "", "Checked against": self.judges}
+        return {
+            BUG_REPORT: lambda export: bug_report(export, facts),
+            **getattr(subject.analysis, "exporters", {}),
+        }
 
     def listed_bugs(self) -> Sequence[Saved]:
         return [bug.saved for bug in self._bug_list.bugs]

@@ -1,5 +1,7 @@
 """Analyses that go wrong, each in one way."""
 
+import copy
+import multiprocessing
 import os
 import signal
 import time
@@ -7,7 +9,7 @@ import traceback
 from dataclasses import replace
 from pathlib import Path
 
-from hlocheck import hlo, optimized, reference
+from hlocheck import hlo, optimized, planning, reference
 
 
 def has(module, opcode):
@@ -138,3 +140,93 @@ class StallsOnceSaved(NothingInterferes):
             Path("stalled").write_text(str(os.getppid()))
             time.sleep(60)
         return super().spoil(facts, module)
+
+
+def _misbehave(how):
+    if how == "abort":
+        os.abort()
+    if how == "exit":
+        os._exit(0)
+    while how in ("sleep", "deaf"):
+        try:
+            time.sleep(600)
+        except BaseException:
+            if how == "sleep":
+                raise
+
+
+class Wild(Clean):
+    """Misbehaves on a module with a bitcast. The variable WILD says in which method, and how."""
+
+    def enter(self, method, module):
+        where, how = os.environ["WILD"].split()
+        if where == method and has(module, "bitcast"):
+            _misbehave(how)
+
+    def facts(self, module, request):
+        self.enter("facts", module)
+        return super().facts(module, request)
+
+    def insert_copies(self, module):
+        self.enter("insert_copies", module)
+        return planning.insert_copies(module, optimized.Analysis())
+
+    def follow(self, module):
+        self.enter("follow", module)
+        follower, wild = optimized.Analysis().follow(module), self
+
+        class Follower:
+            facts = follower.facts
+
+            def update(self, change):
+                wild.enter("update", module)
+                follower.update(change)
+
+        return Follower()
+
+
+class DiesOnce(Clean):
+    def spoil(self, facts, module):
+        if not Path("died").exists():
+            Path("died").touch()
+            os.abort()
+        return facts
+
+
+class UsesProcesses(Clean):
+    def __init__(self):
+        self.pool = multiprocessing.Pool(1)
+
+    def spoil(self, facts, module):
+        return self.pool.apply(copy.copy, (facts,))
+
+
+class SaysOddThings(Clean):
+    def spoil(self, facts, module):
+        raise ValueError("\x1b[2J\x00 \ud800 caf\xe9 ``` \r")
+
+
+class BreaksTheHarness(Clean):
+    """Stands for a bug of hlocheck's own: in a property, or in code around it."""
+
+    def __init__(self):
+        from hlocheck._modules.tester import ModuleTester
+        from hlocheck._properties import checker
+
+        if os.environ["BROKEN"] == "property":
+            checker._CHECKS["flow"] = lambda trial: 1 / 0
+        else:
+            ModuleTester.features = lambda *_: os.abort()
+
+
+class _TransposeInPlace(reference.Aliases):
+    def can_share(self, use, output_index=()):
+        return use.instruction.opcode in ("reverse", "transpose") or super().can_share(use, output_index)
+
+
+class TransposeSharesToo(reference.Analysis):
+    aliases_type = _TransposeInPlace
+
+
+class Plain(reference.Analysis):
+    pass

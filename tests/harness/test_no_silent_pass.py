@@ -1,0 +1,132 @@
+"""Exit code 0 means that the modules were checked, and 1 that something was found."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from support import MODULES, run
+
+import hlocheck
+from hlocheck import hlo
+
+pytestmark = pytest.mark.usefixtures("folder")
+HLOCHECK = [sys.executable, "-P", "-m", "hlocheck"]
+SMALL = "p = f32[4] parameter(0)\nb = f32[4] bitcast(p)\nn = f32[4] negate(b)\nr = f32[4] reverse(n), dimensions={0}"
+
+
+@pytest.fixture(autouse=True)
+def small_module(folder):
+    Path("m.hlo").write_text(SMALL)
+
+
+@pytest.mark.parametrize("broken", ["property", "worker"])
+def test_an_error_of_our_own_exits_2_and_saves_the_module(broken, monkeypatch):
+    monkeypatch.setenv("BROKEN", broken)
+    options = "--analysis", "analyses:BreaksTheHarness", "--property", "answers", "--property", "flow"
+    result = run("fuzz", *options, "--examples", 3, "--seed", 1, "--junit-xml", "run.xml")
+    [saved] = Path("findings/errors").iterdir()
+    assert (result.returncode, f"saved as {saved}" in result.stderr) == (2, True), result.stderr
+    assert "hlocheck itself failed" in result.stderr and hlo.load(saved).instruction_count
+    assert ElementTree.parse("run.xml").find("testsuite").get("errors") == "1"
+
+
+def test_a_run_that_is_undecided_too_often_exits_2():
+    Path("odd.hlo").write_text("p = f32[4] parameter(0)\nr = f32[4] opcode-of-the-future(p)")
+    result = run("test", "m.hlo", "odd.hlo")
+    assert (result.returncode, "1 of 2 modules undecided" in result.stderr) == (2, True), result.stderr
+
+
+def test_a_run_whose_time_ends_before_any_module_exits_2():
+    result = run("fuzz", "--time", 1e-9)
+    assert (result.returncode, "before any module was checked" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("wild", "kind"),
+    [
+        ("follow abort", "crash"),
+        ("update exit", "crash"),
+        ("insert_copies abort", "crash"),
+        ("follow sleep", "timeout"),
+        ("facts deaf", "timeout"),
+    ],
+)
+def test_every_method_of_an_analysis_is_isolated_and_limited(wild, kind, monkeypatch):
+    monkeypatch.setenv("WILD", wild)
+    result = run("test", "m.hlo", "--analysis", "analyses:Wild", "--timeout", 2, "--json")
+    assert (result.returncode, [f["kind"] for f in json.loads(result.stdout)["findings"]]) == (1, [kind])
+
+
+def test_a_campaign_shrinks_a_module_on_which_following_aborts(monkeypatch):
+    monkeypatch.setenv("WILD", "follow abort")
+    options = "--analysis", "analyses:Wild", "--property", "incremental", "--shrink-time", 200
+    result = run("fuzz", *options, "--examples", 200, "--seed", 1, "--fail-fast", "-j", 1, "--json")
+    [finding] = json.loads(result.stdout)["findings"]
+    assert finding["instructions"] <= 3 and "signal 6" in finding["message"]
+
+
+def test_a_death_that_does_not_recur_is_still_a_finding():
+    result = run(
+        "fuzz", "--analysis", "analyses:DiesOnce", "--property", "answers", "--examples", 2, "--seed", 1
+    )
+    assert (result.returncode, "does not do so every time" in result.stdout) == (1, True), result.stderr
+
+
+def test_an_analysis_may_start_processes():
+    assert run("test", "m.hlo", "--analysis", "analyses:UsesProcesses").returncode == 0
+
+
+def test_an_analysis_that_dies_on_import_is_no_finding():
+    Path("doomed.py").write_text("import os\nos.abort()")
+    result = run("test", "m.hlo", "--analysis", "doomed:Analysis")
+    assert (result.returncode, "cannot load doomed:Analysis" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("wild", ["facts sleep", "facts abort"])
+def test_a_wild_analysis_fails_its_pytest_test(wild, monkeypatch):
+    monkeypatch.setenv("WILD", wild)
+    Path("findings").mkdir()
+    Path("m.hlo").rename("findings/m.hlo")
+    call = "hlocheck.suite(analyses.Wild, properties=['answers'], timeout=2)"
+    Path("test_mine.py").write_text(f"import analyses, hlocheck\ntest_mine = {call}\n")
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "--hlocheck-examples=0"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert (result.returncode, "1 failed" in result.stdout) == (1, True), result.stdout
+
+
+@pytest.mark.parametrize(("analysis", "code"), [("optimized", 0), ("analyses:ReverseShares", 1)])
+def test_a_closed_pipe_changes_neither_the_exit_code_nor_the_reports(analysis, code):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [*HLOCHECK, "test", "m.hlo", "--analysis", analysis, "--junit-xml", "run.xml"]
+    assert subprocess.run(command, stdout=writing, stderr=writing).returncode == code
+    os.close(writing)
+    assert ElementTree.parse("run.xml").find("testsuite").get("failures") == str(code)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_output_that_cannot_be_written_exits_2():
+    with open("/dev/full", "w") as full:
+        result = subprocess.run(
+            [*HLOCHECK, "analyze", "m.hlo"], stdout=full, stderr=subprocess.PIPE, text=True
+        )
+    assert (result.returncode, result.stderr) == (2, "error: [Errno 28] No space left on device\n")
+
+
+@pytest.mark.parametrize("name", ["contract_root_has_user", "bug_phi_in_multi_value_set", "select"])
+def test_a_class_is_checked_alike_under_any_name(name):
+    select = "c = pred[] parameter(0) t = (f32[]) parameter(1) u = (f32[]) parameter(2) s = (f32[]) select(c, t, u)"
+    module = hlo.parse(select) if name == "select" else hlo.load(MODULES / "cases" / f"{name}.hlo")
+    ours, theirs = (hlocheck.check(module, a) for a in ("reference", import_module("analyses").Plain))
+    assert ours == theirs and "flow" in ours._checked and not ours.outside_contract
+
+
+def test_a_failure_has_its_witness_and_module():
+    module = hlo.parse(SMALL)
+    [failure] = hlocheck.check(module, "fault:reverse-shares-operand", properties=["sharing"]).failures
+    assert (failure.module, failure.witness.reader) == (module, module.find("r"))

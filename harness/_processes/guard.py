@@ -2,7 +2,7 @@
 
 The call runs in the caller's process, under an alarm. A worker also leaves word of the call in memory that it shares
 with its pool, which can then stop a call that ignores the alarm, and knows whom to blame for a death. A careful
-worker first rehearses each call in a fork, and so survives it.
+worker first rehearses its work in a fork, and then skips the calls that were fatal there.
 """
 
 import mmap
@@ -20,8 +20,9 @@ from typing import TypeVar
 from hlocheck._processes.child import Child, Crashed, TimedOut
 
 _T = TypeVar("_T")
-_CALL = struct.Struct("d250p")  # When the call is overdue, and who was called.
+_CALL = struct.Struct("ddq240p")  # When the call began, its seconds, its number, and who was called.
 _SECONDS_TO_HEED_THE_ALARM = 1.0
+_POLL_SECONDS = 0.1
 
 
 class Watch:
@@ -30,23 +31,34 @@ class Watch:
     def __init__(self) -> None:
         self._memory = mmap.mmap(-1, _CALL.size)
         self.is_careful = False
+        self.calls = 0
+        self.fatal_calls: dict[int, Exception] = {}
 
     def adopt(self) -> None:
         """Record this process's calls from now on."""
         global _watch
         _watch = self
 
-    def record(self, callee: str = "", overdue_at: float = 0.0) -> None:
-        _CALL.pack_into(self._memory, 0, overdue_at, callee.encode(errors="replace"))
+    def record(self, callee: str = "", seconds: float = 0.0) -> None:
+        _CALL.pack_into(self._memory, 0, seconds and time.monotonic(), seconds, self.calls, callee.encode(errors="replace"))
 
     @property
     def callee(self) -> str:
-        name: bytes = _CALL.unpack_from(self._memory)[1]
+        name: bytes = _CALL.unpack_from(self._memory)[3]
         return name.decode(errors="replace")
 
     @property
+    def call_number(self) -> int:
+        return int(_CALL.unpack_from(self._memory)[2])
+
+    @property
     def is_overdue(self) -> bool:
-        return bool(0 < _CALL.unpack_from(self._memory)[0] < time.monotonic())
+        began, seconds, _, _ = _CALL.unpack_from(self._memory)
+        return bool(began and time.monotonic() > began + seconds + _SECONDS_TO_HEED_THE_ALARM)
+
+    @property
+    def timeout(self) -> TimedOut:
+        return TimedOut(f"no answer within {_CALL.unpack_from(self._memory)[1]:g} s")
 
 
 _watch = Watch()
@@ -62,11 +74,12 @@ def _ring(*_: object) -> None:
 
 def guarded(question: Callable[[], _T], seconds: float, callee: str) -> _T:
     """The answer to `question`. Raises `TimedOut` after `seconds`, and in a careful worker `Crashed` too."""
-    if _watch.is_careful:
-        in_fork(lambda: _rehearse(question), seconds)
+    _watch.calls += 1
+    if _watch.calls in _watch.fatal_calls:
+        raise _watch.fatal_calls[_watch.calls]
     if threading.current_thread() is not threading.main_thread():
         return question()  # Only the main thread hears an alarm.
-    _watch.record(callee, time.monotonic() + seconds + _SECONDS_TO_HEED_THE_ALARM)
+    _watch.record(callee, seconds)
     handler = signal.signal(signal.SIGALRM, _ring)
     timer = signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
@@ -82,9 +95,32 @@ def guarded(question: Callable[[], _T], seconds: float, callee: str) -> _T:
         _watch.record()
 
 
-def _rehearse(question: Callable[[], object]) -> None:
-    with suppress(BaseException):  # The real call will raise it again.
-        question()
+def rehearsed(work: Callable[[], _T]) -> _T:
+    """Do `work`, which makes the same guarded calls each time. In a careful worker none of them is fatal."""
+    if not _watch.is_careful:
+        return work()
+    try:
+        while fatal := _first_fatal_call(work):
+            _watch.fatal_calls |= fatal
+        return work()
+    finally:
+        _watch.fatal_calls = {}
+
+
+def _first_fatal_call(work: Callable[[], object]) -> dict[int, Exception]:
+    watch = Watch()
+    watch.calls, watch.fatal_calls = _watch.calls, _watch.fatal_calls
+
+    def rehearse() -> None:
+        watch.adopt()
+        with suppress(BaseException):  # It will be raised again.
+            work()
+
+    with Child.fork(rehearse) as child:
+        while child.wait(_POLL_SECONDS) is None:
+            if watch.is_overdue:
+                return {watch.call_number: watch.timeout}
+        return {watch.call_number: Crashed(child.how_it_ended())} if watch.callee else {}
 
 
 def in_fork(question: Callable[[], _T], seconds: float) -> _T:

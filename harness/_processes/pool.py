@@ -83,7 +83,7 @@ class Pool(Generic[Task, Report]):
         return 0
 
     def start(self, task: Task, *, is_careful: bool = False) -> None:
-        """With `is_careful` the worker survives whatever its guarded calls do, at the cost of a fork for each."""
+        """With `is_careful` the worker survives whatever its guarded calls do, at the cost of a rehearsal."""
         worker = next((worker for worker in self._workers if worker.task is None), None) or self._new_worker()
         worker.task = task
         with suppress(ConnectionError):  # The next poll finds it dead.
@@ -108,7 +108,7 @@ class Pool(Generic[Task, Report]):
                     raise message
                 return [message]
         elif worker.watch.is_overdue:
-            return [Died("no answer in time", worker.watch.callee, is_hang=True)]
+            return [Died(str(worker.watch.timeout), worker.watch.callee, is_hang=True)]
         elif worker.child.wait(0) is None or worker.pipe.poll():  # Its children may hold the pipe open.
             return []
         return [Died(worker.child.how_it_ended(), worker.watch.callee)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from hlocheck import hlo
 from hlocheck._processes import describe_error
+from hlocheck._processes.guard import rehearsed
 from hlocheck._properties import plans, soundness, stability
 from hlocheck._properties.agreement import agreement
 from hlocheck._properties.trial import Trial, has_tuple_select
@@ -54,6 +55,9 @@ class Checker:
     def check(
         self, module: hlo.Module, *, is_thorough: bool = False, measures_precision: bool = False
     ) -> Outcome:
+        return rehearsed(lambda: self._check(module, is_thorough, measures_precision))
+
+    def _check(self, module: hlo.Module, is_thorough: bool, measures_precision: bool) -> Outcome:
         outcome = Outcome()
         for trial in self._trials(module, outcome, is_thorough):
             for name in self.properties:

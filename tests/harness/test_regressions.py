@@ -42,7 +42,7 @@ def test_a_run_says_what_the_change_repaired():
 
 def test_reduce_keeps_a_regression_one():
     Path("m.hlo").write_text(
-        "p = f32[2,2] parameter(0)\nn = f32[2,2] negate(p)\nt = f32[2,2] transpose(n), dimensions={1,0}\nROOT a = abs(t)"
+        "p = f32[2,2] parameter(0)\nn = f32[2,2] negate(p)\nt = f32[2,2] transpose(n), dimensions={1,0}\na = abs(t)"
     )
     assert " transpose(" in run("reduce", "m.hlo", "--analysis", WORSE, "--regressions-from", OLD).stdout
     assert run("reduce", "m.hlo", "--analysis", WORSE, "--regressions-from", WORSE).returncode == 2

@@ -144,3 +144,8 @@ class Saved:
     @property
     def is_shrunk(self) -> bool:
         return not self.field("Found").endswith(f", {_UNSHRUNK}")
+
+
+def without_header(text: str) -> str:
+    """The input alone, from the text of a finding's file or of any other."""
+    return re.sub(rf"(?s)\A\s*{_MARK}\s*hlocheck finding, format.*?\n{_MARK} Replay: [^\n]*\n", "", text)

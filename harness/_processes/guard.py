@@ -40,7 +40,14 @@ class Watch:
         _watch = self
 
     def record(self, callee: str = "", seconds: float = 0.0) -> None:
-        _CALL.pack_into(self._memory, 0, seconds and time.monotonic(), seconds, self.calls, callee.encode(errors="replace"))
+        _CALL.pack_into(
+            self._memory,
+            0,
+            seconds and time.monotonic(),
+            seconds,
+            self.calls,
+            callee.encode(errors="replace"),
+        )
 
     @property
     def callee(self) -> str:

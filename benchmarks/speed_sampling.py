@@ -13,6 +13,8 @@ class _Earlier:
         self._instruction, self._places, self._name = instruction, places, name
 
     def __contains__(self, wanted: hlo.Instruction) -> bool:
+        if wanted.parent is not self._instruction.parent:
+            return False
         if self._name == "sequential":
             return self._places[wanted] < self._places[self._instruction] and not wanted.is_root
         seen, pending = set[hlo.Instruction](), [self._instruction]

@@ -1,6 +1,7 @@
 """Random edits of a module, for analyses that update themselves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import count
 from random import Random
 
@@ -16,26 +17,36 @@ _Edit = Callable[[Computation, Chooser, str], Change | None]
 
 def random_edit(module: Module, rng: Random) -> Change | None:
     """Make one edit, in place, that keeps the module valid. Returns `None` if it finds none."""
-    return edit(module, RandomChooser(rng.getrandbits(64)))
+    return next(edits(module, RandomChooser(rng.getrandbits(64))))
 
 
-def edit(module: Module, chooser: Chooser) -> Change | None:
-    graph = CallGraph(module)
-    editable = [computation for computation in module.computations if graph.is_control_flow(computation)]
+def edits(module: Module, chooser: Chooser) -> Iterator[Change | None]:
+    """One edit after another, for as long as nothing else changes the module."""
+    editable = list(filter(CallGraph(module).is_control_flow, module.computations))
     taken = {instruction.name for instruction in module.instructions()}
     taken |= {computation.name for computation in module.computations}
-    name = next(name for number in count(len(taken)) if (name := f"e{number}") not in taken)
-    sizes = [len(computation.instructions) + 4 for computation in editable]
-    for _ in range(_TRIES):
-        computation = chooser.weighted(editable, sizes)
-        if change := chooser.choice(_EDITS)(computation, chooser, name):
-            return change
-    return None
+    for number in count(len(taken)):
+        if (name := f"e{number}") not in taken:
+            sizes = [len(computation.instructions) + 4 for computation in editable]
+            tries = (
+                chooser.choice(_EDITS)(chooser.weighted(editable, sizes), chooser, name)
+                for _ in range(_TRIES)
+            )
+            yield next(filter(None, tries), None)
 
 
 def _is_tied(instruction: Instruction) -> bool:
     """Whether XLA restricts who may use it."""
-    return is_chained(instruction) or has_pinned(instruction.shape) or _has_send_or_recv(instruction.shape)
+    return (
+        is_chained(instruction)
+        or instruction.shape.is_pinned
+        or (bool(instruction.shape.elements) and _holds_tied(instruction.shape))
+    )
+
+
+@lru_cache(maxsize=1024)
+def _holds_tied(shape: Shape) -> bool:
+    return has_pinned(shape) or _has_send_or_recv(shape)
 
 
 def _has_send_or_recv(shape: Shape) -> bool:
@@ -48,11 +59,12 @@ def _free(instructions: list[Instruction]) -> list[Instruction]:
 
 
 def _slot(computation: Computation, chooser: Chooser) -> tuple[Instruction, int] | None:
+    free = set(_free(computation.instructions))
     slots = [
         (user, number)
         for user in computation.instructions
         for number, operand in enumerate(user.operands)
-        if not _is_tied(operand)
+        if operand in free
     ]
     return chooser.choice(slots) if slots else None
 

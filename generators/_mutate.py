@@ -3,9 +3,10 @@
 import re
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from hlocheck.generators._choosers import Chooser
-from hlocheck.generators._edits import edit
+from hlocheck.generators._edits import edits
 from hlocheck.generators._rewrite import called_from, is_chained
 from hlocheck.generators._scope import Block, Draft, Plan, Scope, Step
 from hlocheck.generators._steps import control, data, fusions, in_place
@@ -30,8 +31,7 @@ def mutate(start: Module, plan: Plan, chooser: Chooser) -> Module:
 def _change(module: Module, plan: Plan, chooser: Chooser) -> None:
     if chooser.chance(0.6):
         _graft(module, plan, chooser)
-    for _ in range(chooser.between(1, 2)):
-        edit(module, chooser)
+    list(islice(edits(module, chooser), chooser.between(1, 2)))
 
 
 def _is_plain(shape: Shape) -> bool:

@@ -61,10 +61,10 @@ class ColumnCounter:
     Level k holds up to two rows of weight 2**k. A third goes through a full adder, which carries one up.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, most_rows: int) -> None:
         self._width = width
-        self._sums = [0] * 64
-        self._waiting = [0] * 64
+        self._sums = [0] * (most_rows.bit_length() + 1)
+        self._waiting = [0] * (most_rows.bit_length() + 1)
 
     def add(self, row: int) -> None:
         sums, waiting, level = self._sums, self._waiting, 0

@@ -65,7 +65,7 @@ class Matrix:
         """No two values are each defined before the other, so no pair is in both a row and its column."""
         partners = [self._size - 1] * self._size
         for block in self._blocks():
-            counter = ColumnCounter(block.width)
+            counter = ColumnCounter(block.width, self._size)
             for value, row in enumerate(block.rows(edges)):
                 if row:
                     partners[value] -= row.bit_count()

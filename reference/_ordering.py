@@ -12,12 +12,15 @@ class Ordering(hlo.Ordering):
         super().__init__(aliases, name)
         self._calls = self.dataflow.call_graph
         self._entry = self.dataflow.module.entry
-        # Each of these depends on one value or instruction, but is asked for every pair that has it.
+        # Each of these depends on one value, instruction or computation, but is asked for every pair that has it.
         self._reads = cache(self._find_reads)
         self._returners = cache(self._find_returners)
         self._forwarded_to = cache(self._find_forwarded_to)
         self._earlier = cache(self._find_earlier)
-        self._with_callers = cache(self._find_callers)
+        self._meeting_of = cache(self._find_meeting)
+        self._branch_of = cache(self._find_branch)
+        self._callers_around = cache(self._find_callers_around)
+        self._is_in = self._calls.is_nested_in
 
     # Interference
 
@@ -131,17 +134,12 @@ class Ordering(hlo.Ordering):
     def executes_before(self, a: Instruction, b: Instruction) -> bool:
         if a.parent is b.parent:
             return a in self._earlier(b)
-        meeting = self._meet(a, b)
-        if meeting is None:
-            return False
-        outer_a, outer_b = meeting
+        outer_a, outer_b = self._meet(a, b)
         if outer_a is not outer_b:
             return outer_a in self._earlier(outer_b)
         if outer_a.opcode == "while":
             return self._is_in(a, outer_a.condition) and self._is_in(b, outer_a.body)
-        if outer_a.opcode == "conditional":
-            return self._branch_of(a, outer_a) < self._branch_of(b, outer_a)
-        return False
+        return outer_a.opcode == "conditional" and self._branch_of(a, outer_a) < self._branch_of(b, outer_a)
 
     def _find_earlier(self, instruction: Instruction) -> set[Instruction]:
         """What precedes an instruction within its own computation."""
@@ -157,35 +155,42 @@ class Ordering(hlo.Ordering):
         return found
 
     def _is_in_earlier_branch(self, a: Instruction, b: Instruction) -> bool:
-        outer_a, outer_b = self._meet(a, b) or (a, b)
+        outer_a, outer_b = self._meet(a, b)
         return (
             outer_a is outer_b
             and outer_a.opcode == "conditional"
             and self._branch_of(a, outer_a) < self._branch_of(b, outer_a) < len(outer_a.callees)
         )
 
-    def _branch_of(self, instruction: Instruction, conditional: Instruction) -> int:
+    def _find_branch(self, instruction: Instruction, conditional: Instruction) -> int:
         """The conditional itself counts as following its last branch."""
         numbers = (n for n, branch in enumerate(conditional.callees) if self._is_in(instruction, branch))
         return next(numbers, len(conditional.callees))
 
-    def _meet(self, a: Instruction, b: Instruction) -> tuple[Instruction, Instruction] | None:
-        """The two instructions, or their callers, in the innermost computation that holds both."""
-        around_b = self._with_callers(b)
-        for computation, outer_a in self._with_callers(a).items():
-            if computation in around_b:
-                return outer_a, around_b[computation]
-        return None
+    def _meet(self, a: Instruction, b: Instruction) -> tuple[Instruction, Instruction]:
+        """The two instructions, or their callers, in the innermost computation that holds both, if one does."""
+        caller_a, caller_b = self._meeting_of(a.parent, b.parent)
+        return caller_a or a, caller_b or b
 
-    def _find_callers(self, instruction: Instruction) -> dict[Computation, Instruction]:
-        """What stands for an instruction in each computation around it, innermost first."""
-        chain = [instruction]
-        while len(callers := self._calls.callers(chain[-1].parent)) == 1:
-            chain += callers
-        return {outer.parent: outer for outer in chain}
+    def _find_meeting(self, a: Computation, b: Computation) -> tuple[Instruction | None, Instruction | None]:
+        around_b = self._sole_callers(b)
+        met = (
+            (caller, around_b[outer]) for outer, caller in self._sole_callers(a).items() if outer in around_b
+        )
+        return next(met, (None, None))
 
-    def _is_in(self, instruction: Instruction, computation: Computation) -> bool:
-        return self._calls.is_nested_in(instruction, computation)
+    def _sole_callers(self, computation: Computation) -> dict[Computation, Instruction | None]:
+        """What stands for a computation in each one around it, innermost first."""
+        found: dict[Computation, Instruction | None] = {computation: None}
+        while len(callers := self._calls.callers(computation)) == 1:
+            computation = callers[0].parent
+            found[computation] = callers[0]
+        return found
 
     def _is_under(self, instruction: Instruction, caller: Instruction) -> bool:
-        return any(self._is_in(instruction, callee) for callee in caller.callees)
+        return caller in self._callers_around(instruction.parent)
+
+    def _find_callers_around(self, inner: Computation) -> set[Instruction]:
+        """The instructions that call a computation in which this one is nested."""
+        outer = (c for c in self.dataflow.module.computations if self._calls.dominates(c, inner))
+        return {caller for computation in outer for caller in self._calls.callers(computation)}

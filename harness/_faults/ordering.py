@@ -66,6 +66,10 @@ class ReachabilityKeyedByAddress(Rows):
     def forget(self, instruction: Instruction) -> None:
         self._freed.append(self.ids.pop(instruction))
 
+    def row(self, instruction: Instruction) -> int:
+        """A stale row may name a freed address, at which nothing is found."""
+        return super().row(instruction) if instruction in self.ids else 0
+
     def admit(self, instruction: Instruction) -> None:
         if self._freed:
             self.ids[instruction] = address = self._freed.pop()

@@ -20,7 +20,7 @@ def test_transpose(size, is_large):
 def test_column_counts(width, height):
     rng = Random(height)
     rows = [rng.choice([0, (1 << width) - 1, rng.getrandbits(width)]) for _ in range(height)]
-    counter = ColumnCounter(width)
+    counter = ColumnCounter(width, height)
     for row in rows:
         counter.add(row)
     assert counter.counts() == [sum(row >> column & 1 for row in rows) for column in range(width)]

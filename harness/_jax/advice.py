@@ -68,7 +68,7 @@ class CheckedFunction:
     def __repr__(self) -> str:
         lines = [f"{self.name}: {self.status} ({self.compiler}, jaxlib {self.jaxlib})", self.reason]
         if self.witness and self.risk:
-            lines += [_RISKS[self.risk], self.witness.text, *(f"  {part}" for part in self.parts)]
+            lines += [_RISKS[self.risk], *(f"  {part}" for part in self.parts), self.witness.text]
             lines.append(
                 f"The fault shows first after XLA's pass {self.guilty_pass}." * bool(self.guilty_pass)
             )

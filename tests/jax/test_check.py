@@ -1,9 +1,11 @@
 """`hlocheck.jax`, as a JAX user calls it."""
 
+import doctest
 import inspect
 
 import numpy as np
 import pytest
+from support import REPOSITORY
 
 from hlocheck.hlo import HloError
 
@@ -115,3 +117,9 @@ def test_what_xla_does_not_compile_is_unknown_and_does_not_pass():
         assert_safe(jax.jit(lambda x: -x, compiler_options={"xla_no_such": 1}), GRID)
     with pytest.raises(HloError, match="there is no compiler 'tpu'"):
         assert_safe(jax.jit(lambda x: -x), GRID, compiler="tpu")
+
+
+def test_the_example_of_the_docs():
+    page = str(REPOSITORY / "docs" / "wrong-numbers.md")
+    results = doctest.testfile(page, module_relative=False, optionflags=doctest.ELLIPSIS, encoding="utf-8")
+    assert results.attempted > 5 and not results.failed

@@ -97,14 +97,11 @@ class Assumptions:
         return (base.number, index) if base.opcode == "parameter" else None
 
     def preloaded(self, fusion: Instruction) -> dict[Index, Slot | None]:
-        """Each output that must hold a scatter's base before the kernel runs, with the slot that has the base."""
-        found: dict[Index, Slot | None] = {}
-        for output in fusion.shape.array_indices:
-            scatter, index = _behind(fusion.callees[0].root, output, ("bitcast",))
-            # Only a scatter that is the root itself has that kernel.
-            if scatter.opcode == "scatter" and scatter.is_root:
-                base, index = _behind(scatter.operands[sum(index)], (), ("bitcast",))
-                found[output] = (base.number, index) if base.opcode == "parameter" else None
+        """Each output that a scatter's kernel takes to hold its base, with the slot that has the base, if one has."""
+        root, found = fusion.callees[0].root, {}
+        for output in fusion.shape.array_indices if root.opcode == "scatter" else ():
+            base, index = _behind(root.operands[sum(output)], (), ("bitcast",))
+            found[output] = (base.number, index) if base.opcode == "parameter" else None
         return found
 
     def promised_updates(self, instruction: Instruction) -> dict[Index, Slot]:

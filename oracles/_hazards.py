@@ -49,10 +49,14 @@ class Hits:
         self.own: dict[Instruction, dict[Overlap, tuple[Span, Slice]]] = {}
         for origin in (*graph.writes, *graph.merges) if sharing.origins is None else sharing.origins:
             for place in memory.places_of(origin):
-                if (writes := rivals.get(place, 0)) and (origin.number < 0 or writes != origin.sources):
-                    for span in origin.spans:
-                        if found := order.within(span, writes):
-                            self._add(memory, span, place, found, found & order.at[span.end])
+                writes = rivals.get(place, 0)
+                if origin.number >= 0 and writes:
+                    writes &= (
+                        ~origin.sources
+                    )  # On a later trip it is an intruder, and a merge's span shows that.
+                for span in origin.spans if writes else ():
+                    if found := writes & order.between(origin.step, span.end):
+                        self._add(memory, span, place, found, found & order.at(span.end))
 
     def _add(self, memory: Memory, span: Span, place: Slice, found: int, own: int) -> None:
         if found != own:
@@ -73,7 +77,7 @@ def hazards(
     hits = Hits(sharing)
     order = sharing.memory.graph.order(sharing.ordering)
     siblings = {
-        span: found for span, writes in hits.between.items() if (found := writes & order.at[span.origin.step])
+        span: found for span, writes in hits.between.items() if (found := writes & order.at(span.origin.step))
     }
     yield from _clobber(sharing, replayer, siblings)
     for instruction, reads in hits.own.items():

@@ -130,7 +130,7 @@ def not_preloaded(memory: Memory, replayer: Replayer) -> Iterator[Witness]:
     """Scatter kernels whose output does not hold the base when they start."""
     assumptions = memory.graph.semantics.assumptions
     for fusion in memory.graph.held:
-        if fusion.opcode != "fusion" or fusion.callees[0].root.opcode != "scatter":
+        if fusion.opcode != "fusion":
             continue
         for output, slot in assumptions.preloaded(fusion).items():
             base = slot and Position(fusion.operands[slot[0]], slot[1])

@@ -56,7 +56,8 @@ class Memory:
         self.writes_to: dict[Slice, int] = {}
         for write, place in zip(graph.writes, places, strict=True):
             if place:
-                self.writes_to[place] = self.writes_to.get(place, 0) | write.sources
+                earlier = self.writes_to.get(place)
+                self.writes_to[place] = earlier | write.sources if earlier else write.sources
         self._merged: dict[Origin, list[Slice]] = {}
 
     def places_of(self, origin: Origin) -> Sequence[Slice]:
@@ -108,7 +109,7 @@ class Memory:
         """For each slice, the writes that change it: they start before it ends, and end after it starts."""
         written = ~self.unwritten
         if self.assignment is None:
-            return {place: writes & written for place, writes in self.writes_to.items()}
+            return {p: w & written if w & self.unwritten else w for p, w in self.writes_to.items()}
         by_allocation: dict[int, list[Slice]] = {}
         for place in self.writes_to:
             by_allocation.setdefault(place.allocation, []).append(place)

@@ -101,18 +101,25 @@ def _count(counters: tuple[_Counter, ...], span: Span, counts: TripCounts) -> tu
         return None
     if span.move in ("read", "branch") or span.user is None or (count := counts.of(span.user)) is None:
         return counters
-    if span.move == "enter":
-        return (*counters, _Counter(span.user, 0, counts.are_exact))
-    loop, trip, is_tight = counters[-1]
-    is_tight = is_tight and not _can_wait(span.origin)
     if span.move == "exit":
-        return None if is_tight and trip < count else counters[:-1]
-    return (*counters[:-1], _Counter(loop, trip + 1, is_tight))
+        return None if counters[-1].is_tight and counters[-1].trip < count else counters[:-1]
+    assert span.target
+    can_wait = _can_wait(span.target)
+    if span.move == "enter":
+        return (*counters, _Counter(span.user, 0, counts.are_exact and not can_wait))
+    loop, trip, is_tight = counters[-1]
+    return (*counters[:-1], _Counter(loop, trip + 1, is_tight and not can_wait))
 
 
 def _can_wait(state: Origin) -> bool:
-    """Whether the loop's body passes this part of the state on as it is."""
-    return any(span.origin is state for span in state.inputs)
+    """Whether the loop's body passes this part of the state on as it is, through inner loops that do so too."""
+    origin = state.inputs[-1].origin
+    while origin is not state and origin.inputs and origin.inputs[0].move == "exit":
+        inner = origin.inputs[0].origin
+        if not _can_wait(inner):
+            return False
+        origin = inner.inputs[0].origin
+    return origin is state
 
 
 def _traced_back(
@@ -142,15 +149,15 @@ def plan_for(route: Route, counts: TripCounts) -> Plan:
     """A loop with a count gets the trips that it lacks before the source runs, or while the contents wait."""
     plan = Plan()
     left: dict[Instruction | None, int] = {}
-    left_at = []
+    left_after = []
     for span in reversed(route.spans):
+        left_after.append(left.get(span.user))
         if span.move == "exit":
             left[span.user] = 0
         elif span.move == "enter":
             left.pop(span.user, None)
         elif span.move == "next" and span.user in left:
             left[span.user] += 1
-        left_at.append(left.get(span.user))
     trip = {loop: count - n for loop, n in left.items() if loop and (count := counts.of(loop)) is not None}
 
     def choose(scope: Scope) -> Trips:
@@ -166,16 +173,17 @@ def plan_for(route: Route, counts: TripCounts) -> Plan:
         return trips
 
     plan.source = plan.last = choose(route.source.scope)
-    for number, (span, remaining) in enumerate(zip(route.spans, reversed(left_at), strict=True)):
-        loop = span.user if span.move in ("next", "exit") else None
-        if loop and remaining is not None and (count := counts.of(loop)) and _can_wait(span.origin):
-            trip[loop] = count - remaining
+    for number, (span, remaining) in enumerate(zip(route.spans, reversed(left_after), strict=True)):
         plan.last = choose(span.scope)
         if number == route.hit and route.intruder:
             plan.intruder = choose(route.intruder.scope)
-        if loop and span.move == "next":
-            trip[loop] = trip.get(loop, 0) + 1
-        elif loop:
-            plan.finished.add((loop, plan.last[:-1]))
-            trip.pop(loop, None)
+        if span.move in ("read", "branch") or not (span.user and span.target):
+            continue
+        if span.move == "exit":
+            plan.finished.add((span.user, plan.last[:-1]))
+            trip.pop(span.user, None)
+        elif remaining is not None and (count := counts.of(span.user)) and _can_wait(span.target):
+            trip[span.user] = count - remaining
+        elif span.move == "next":
+            trip[span.user] = trip.get(span.user, 0) + 1
     return plan

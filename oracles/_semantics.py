@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from hlocheck.hlo import Instruction, Module, Position
 from hlocheck.oracles._assumptions import Assumptions
 from hlocheck.oracles._elements import ElementVerdict, Overlap, Surroundings, is_aligned, overlap_hazard
-from hlocheck.oracles._opcodes import Effects, row_of
+from hlocheck.oracles._opcodes import OPCODES, Effects, row_of
 from hlocheck.oracles._targets import Rule, Target
 
 
@@ -58,8 +58,10 @@ class Semantics:
             if parameter.users != [instruction] or instruction.operands.count(parameter) > 1:
                 return False
             number = instruction.operands.index(parameter)
-        slot = (number, overlap.index)
-        return row_of(instruction).is_opaque and self.assumptions.trusts(instruction, slot, overlap.output)
+        row = OPCODES.get(instruction.opcode)
+        return bool(row and row.is_opaque) and self.assumptions.trusts(
+            instruction, (number, overlap.index), overlap.output
+        )
 
     def hazard(
         self, instruction: Instruction, overlaps: Sequence[Overlap], others: Callable[[], Iterable[Overlap]]

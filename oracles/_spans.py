@@ -9,6 +9,7 @@ Sets of writes are integers, with the bit `Origin.number` for each.
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import islice
@@ -19,7 +20,7 @@ from hlocheck.oracles._opcodes import Slot, awaited_start, is_tuple_select, runs
 from hlocheck.oracles._semantics import Semantics
 from hlocheck.oracles._verdicts import Undecided
 
-MAX_INSTRUCTIONS = 150_000
+MAX_INSTRUCTIONS = 100_000
 """Outside fusions. The order takes memory that grows with the square of this."""
 
 Scope = tuple[tuple[Instruction, int], ...]
@@ -108,8 +109,10 @@ class SpanGraph:
 
     def order(self, name: OrderingName) -> Order:
         if name not in self._orders:
-            self._orders[name] = Order(
-                self, name, self._by_dependency if name == "dependency" else self._by_schedule
+            predecessors = self._by_dependency if name == "dependency" else self._by_schedule
+            is_serial = name == "sequential" and not self.wrapped
+            self._orders[name] = (
+                SerialOrder(self.writes, len(predecessors)) if is_serial else Order(self.writes, predecessors)
             )
         return self._orders[name]
 
@@ -271,11 +274,10 @@ def _arrive(spans: Sequence[Span], move: Move, targets: Held) -> None:
 class Order:
     """The writes that must come before each step, and those that must come after it, within one trip."""
 
-    def __init__(self, graph: SpanGraph, name: OrderingName, predecessors: Sequence[Sequence[int]]) -> None:
-        self.name = name
+    def __init__(self, writes: Sequence[Origin], predecessors: Sequence[Sequence[int]]) -> None:
         count = len(predecessors)
-        self.at, self.before, self.after = at, before, after = [0] * count, [0] * count, [0] * count
-        for write in graph.writes:
+        self._at, self._before, self._after = at, before, after = [0] * count, [0] * count, [0] * count
+        for write in writes:
             at[write.step] = at[write.step] | write.sources if at[write.step] else write.sources
         for step, earlier_steps in enumerate(predecessors):
             for earlier in earlier_steps:
@@ -284,11 +286,26 @@ class Order:
             for earlier in predecessors[step]:
                 after[earlier] |= after[step] | at[step]
 
-    def within(self, span: Span, writes: int) -> int:
-        """Those of the writes that some legal order puts within the span, at its two ends included."""
-        origin = span.origin
-        writes &= ~(self.before[origin.step] | self.after[span.end])
-        return writes & ~origin.sources if origin.number >= 0 else writes
+    def at(self, step: int) -> int:
+        return self._at[step]
+
+    def between(self, first: int, last: int) -> int:
+        """The writes that some legal order puts between two steps, or at either."""
+        return ~(self._before[first] | self._after[last])
+
+
+class SerialOrder(Order):
+    """The same where each step follows the one before it. Ranges of numbers then take the place of sets."""
+
+    def __init__(self, writes: Sequence[Origin], count: int) -> None:
+        steps = [write.step for write in writes]
+        self._first_at = [bisect_left(steps, step) for step in range(count + 1)]
+
+    def at(self, step: int) -> int:
+        return self.between(step, step)
+
+    def between(self, first: int, last: int) -> int:
+        return (1 << self._first_at[last + 1]) - (1 << self._first_at[first])
 
 
 def members(mask: int) -> Iterator[int]:

@@ -1,11 +1,12 @@
 """The search against the executor, which tries long runs at random, and its bit sets against Z3."""
 
+from collections import Counter
 from itertools import combinations_with_replacement
 from random import Random
 
 import pytest
 
-from hlocheck import hlo, optimized
+from hlocheck import hlo, optimized, planning
 from hlocheck.generators._sampling import sample
 from hlocheck.oracles import Oracle, _facts
 from hlocheck.oracles._elements import Overlap
@@ -110,6 +111,25 @@ def lies_on_an_operand(case, memory, reader, a, b):
         for read in memory.graph.reads
         if read.user is reader
     )
+
+
+def test_right_facts_and_plans_are_safe_and_claim_something(ordering):
+    analysis, premises = optimized.Analysis(), Counter()
+    for module in MODULES:
+        oracle, facts = Oracle(module), analysis.facts(module, hlo.Request())
+        verdicts = [
+            oracle.flow(facts),
+            oracle.must_alias(facts),
+            oracle.buffer(facts, ordering),
+            oracle.sharing(facts, ordering),
+        ]
+        if not oracle.planning_excuse():
+            copied = planning.insert_copies(module, analysis, ordering)
+            facts = analysis.facts(copied, hlo.Request())
+            verdicts.append(Oracle(copied).planned(facts, planning.assign(copied, facts, ordering), ordering))
+        assert {verdict.status for verdict in verdicts} <= {"safe", "outside"}, (verdicts, module)
+        premises.update(number for number, verdict in enumerate(verdicts) if verdict.premise)
+    assert min(premises[number] for number in range(5)) > 10 and premises[2] < len(MODULES), premises
 
 
 def test_free_writes_by_blocks_are_those_of_free_pairs(ordering, monkeypatch):

@@ -156,3 +156,19 @@ def test_only_a_dynamic_size_is_read_from_its_array(size, status):
     module, facts = case(f"""p = f32[{size}] parameter(0) n = f32[{size}] negate(p)
                              s = s32[] get-dimension-size(p), dimensions={{0}}""")
     assert Oracle(module).sharing(without(facts, ("main/p{}", "main/n{}")), "sequential").status == status
+
+
+def test_a_written_buffer_that_the_facts_do_not_compare_is_unknown():
+    module, facts = case("oracle_needs_two_trips")
+    answer = facts.interference["dependency"]
+    names = [name for name in answer.names if name.startswith("main/")]
+    pairs = [pair for pair in answer.pairs() if set(pair) <= set(names)]
+    facts = replace(facts, interference={"dependency": hlo.Interference.from_pairs(names, pairs)})
+    for question in (Oracle(module).buffer, Oracle(module).sharing):
+        verdict = question(facts, "dependency")
+        assert verdict.status == "unknown" and verdict.reason.startswith("the facts do not compare ")
+
+
+def test_a_root_with_a_user_is_excused_only_on_request():
+    oracle = Oracle(case("contract_root_has_user")[0])
+    assert oracle.planning_excuse(used_roots=True).endswith("has a user or a control successor")

@@ -1,0 +1,152 @@
+"""Mutation testing of oracles/, and of the structure in hlo/ that the judge shares with what it judges.
+
+Each mutant of a random sample meets the tests that run its line, quickest first, until one fails. Those tests
+include the generated properties. The wording of messages is not mutated. Survivors that
+mutation_judge_equivalent.tsv lists are left out of the score. Exits 1 if the score is below 95%. Needs `coverage`.
+"""
+
+import ast
+import csv
+import hashlib
+import json
+import os
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Generator, Sequence
+from functools import partial
+from importlib import import_module
+from importlib.machinery import SourceFileLoader
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import click
+import pytest
+from mutation_operators import Mutant, mutants_of
+
+ROOT = Path(__file__).resolve().parent.parent
+FILES = [
+    *sorted((ROOT / "oracles").rglob("_[a-z]*.py")),
+    *(ROOT / "hlo" / f"_{name}.py" for name in ("call_graph", "flatten", "ir", "shapes")),
+]
+TESTS = ["tests/oracles", "tests/hlo", "tests/reference", "tests/dumps"]
+PYTEST = ["-q", "-x", "-p", "no:cacheprovider", "-p", "no:xdist", "--assert=plain"]
+TARGET = 0.95
+CPU_SECONDS = 200
+MEMORY_BYTES = 4 << 30
+
+
+def in_fork(work: Callable[[], object]) -> bool:
+    """Whether the work ends well. This process never imports hlocheck, so each fork imports it afresh."""
+    if not (child := os.fork()):
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+        os.dup2(quiet := os.open(os.devnull, os.O_WRONLY), 1)
+        os.dup2(quiet, 2)
+        try:
+            os._exit(bool(work()))
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1] == 0
+
+
+def survey(out: Path) -> int:
+    """Write each test's CPU seconds, and the tests that run each line."""
+    tracer = import_module("coverage").Coverage(data_file=None, include=list(map(str, FILES)))
+    seconds = {}
+
+    class Recorder:
+        @pytest.hookimpl(wrapper=True)
+        def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+            tracer.switch_context(item.nodeid)
+            began = time.process_time()
+            result = yield
+            seconds[item.nodeid] = time.process_time() - began
+            return result
+
+    tracer.start()
+    status = pytest.main([*PYTEST, *TESTS], [Recorder()])
+    tracer.stop()
+    lines = {str(path): tracer.get_data().contexts_by_lineno(str(path)) for path in FILES}
+    out.write_text(json.dumps({"seconds": seconds, "lines": lines}), encoding="utf-8")
+    return status
+
+
+def tests_for(mutant: Mutant, surveyed: Any) -> list[str]:
+    """For a line that runs on import, or is folded into another, those that run anything in its file."""
+    lines = surveyed["lines"][str(mutant.path)]
+    tests = set(lines.get(str(mutant.line), ())) - {""} or {t for found in lines.values() for t in found} - {
+        ""
+    }
+    return sorted(tests, key=lambda test: (surveyed["seconds"][test] > 0.3, "/oracles/" not in test, test))
+
+
+def fails(mutant: Mutant, tests: Sequence[str]) -> bool:
+    resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+    get_code = SourceFileLoader.get_code
+
+    def mutated_code(loader: SourceFileLoader, name: str) -> Any:
+        return mutant.compiled() if Path(loader.path).resolve() == mutant.path else get_code(loader, name)
+
+    with mock.patch.object(SourceFileLoader, "get_code", mutated_code):
+        # A file at a time, so that a mutant which dies early does not wait for the rest to be collected.
+        return any(
+            pytest.main([*PYTEST, *same]) for _, same in groupby(tests, lambda test: test.partition("::")[0])
+        )
+
+
+def is_wording(mutant: Mutant) -> bool:
+    """Whether it changes a sentence. Lists of opcodes are strings of several words too, and are mutated."""
+    if not (isinstance(mutant.old, ast.Constant) and isinstance(text := mutant.old.value, str)):
+        return False
+    formatted = (
+        part for node in ast.walk(mutant.tree) if isinstance(node, ast.JoinedStr) for part in node.values
+    )
+    return any(part is mutant.old for part in formatted) or (
+        " " in text and mutant.path.name != "_opcodes.py"
+    )
+
+
+@click.command(help=__doc__)
+@click.argument("names", nargs=-1, metavar="[MUTANT]...")
+@click.option("--sample", "size", default=220, show_default=True, help="How many mutants to draw.")
+@click.option("--seed", default=1, show_default=True, help="Draws the mutants.")
+@click.option(
+    "--survey", "kept", type=Path, help="Keep which tests run each line in this file, and reuse it."
+)
+def main(names: tuple[str, ...], size: int, seed: int, kept: Path | None) -> None:
+    os.chdir(ROOT)
+    for library in ("hypothesis.strategies", "numpy", "z3"):
+        import_module(library)
+    with tempfile.TemporaryDirectory() as folder:
+        kept = kept or Path(folder) / "survey.json"
+        if not kept.exists() and not in_fork(partial(survey, kept)):
+            kept.unlink(missing_ok=True)
+            raise click.ClickException("the tests fail with no mutant")
+        surveyed = json.loads(kept.read_text(encoding="utf-8"))
+    every = [mutant for path in FILES for mutant in mutants_of(path) if not is_wording(mutant)]
+    every.sort(key=lambda mutant: hashlib.sha256(f"{seed} {mutant.name}".encode()).digest())
+    with Path(__file__).with_name("mutation_judge_equivalent.tsv").open(encoding="utf-8", newline="") as file:
+        listed = {row["mutant"] for row in csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)}
+    verdicts = []
+    for mutant in [mutant for mutant in every if mutant.name in names] if names else every[:size]:
+        if mutant.name in listed:
+            verdicts.append("equivalent")
+        else:
+            verdicts.append(
+                "SURVIVED" if in_fork(partial(fails, mutant, tests_for(mutant, surveyed))) else "killed"
+            )
+        click.echo(f"{mutant.name}\t{verdicts[-1]}\t{mutant.place}\t{mutant.change}")
+    killed, survived = verdicts.count("killed"), verdicts.count("SURVIVED")
+    score = killed / max(1, killed + survived)
+    click.echo(
+        f"{len(verdicts)} of {len(every)} mutants, {verdicts.count('equivalent')} equivalent. "
+        f"Of the other {killed + survived}, {killed} are killed ({score:.1%})."
+    )
+    sys.exit(score < TARGET)
+
+
+if __name__ == "__main__":
+    main()

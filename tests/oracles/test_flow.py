@@ -1,0 +1,126 @@
+"""Value sets, taken apart one position at a time, against runs with real tokens."""
+
+from collections import Counter
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from hlocheck import hlo, optimized
+from hlocheck.generators._sampling import sample
+from hlocheck.oracles import Oracle
+from hlocheck.oracles._executor import Run
+from hlocheck.oracles._facts import FactsIndex
+from hlocheck.oracles._flow import _replay
+from hlocheck.oracles._routes import Plan
+
+MODULES = [
+    m
+    for batch in range(2)
+    for m, *_ in sample(11, batch)
+    if any(i.opcode == "while" for i in m.instructions())
+]
+
+
+def moved(facts, position, old, new):
+    """The facts with `new` at the position in place of `old`, or with nothing."""
+    values = dict(facts.values)
+    values[old] = values[old]._replace(positions=[p for p in values[old].positions if p != position])
+    if new:
+        values[new] = values[new]._replace(positions=[*values[new].positions, position])
+    return replace(facts, values=values)
+
+
+def some_run_fails(oracle, facts, ssa_form, rng):
+    def choose(chooser, trips):
+        return rng.randrange(
+            4 - min(len(trips), 2) if chooser.opcode == "while" else len(chooser.operands) - 1
+        )
+
+    runs = (Run(oracle._case.semantics, "sequential", choose) for _ in range(3))
+    return any(_replay(run, Plan(), FactsIndex(facts), ssa_form) for run in runs)
+
+
+@pytest.mark.parametrize("ssa_form", [True, False])
+def test_no_run_contradicts_facts_that_are_called_safe(ssa_form):
+    rng, seen = Random(0), Counter()
+    for module in MODULES:
+        oracle = Oracle(module)
+        facts = optimized.Analysis().facts(module, hlo.Request(orderings=(), ssa_form=ssa_form))
+        assert oracle.flow(facts, ssa_form=ssa_form).status == "safe"
+        arrays = {
+            str(hlo.Position(i, index)) for i, held in oracle._case.graph.held.items() for index in held
+        }
+        passed_on = [
+            (p, v) for v, value in facts.values.items() for p in value.positions if p != v and p in arrays
+        ]
+        others = sorted({v for _, v in passed_on})
+        for position, old in rng.sample(passed_on, min(len(passed_on), 8)):
+            changed = moved(facts, position, old, rng.choice([None, *others]))
+            status = oracle.flow(changed, ssa_form=ssa_form).status
+            assert status != "safe" or not some_run_fails(oracle, changed, ssa_form, rng), (position, module)
+            seen[status] += 1
+    assert seen["safe"] >= 5 and seen["unsafe"] >= 50 and seen["unknown"] <= 3, seen
+
+
+LOOP = """cond {
+  c = (f32[4], f32[4]) parameter(0)
+  ROOT go = pred[] constant(true)
+}
+body {
+  s = (f32[4], f32[4]) parameter(0)
+  old = f32[4] get-tuple-element(s), index=0
+  new = f32[4] negate(old)
+  ROOT next = (f32[4], f32[4]) tuple(new, old)
+}
+ENTRY main {
+  p = f32[4] parameter(0)
+  first = (f32[4], f32[4]) tuple(p, p)
+  w = (f32[4], f32[4]) while(first), condition=cond, body=body
+  ROOT out = f32[4] get-tuple-element(w), index=1
+}"""
+
+
+@pytest.mark.parametrize(
+    ("ssa_form", "position", "old", "new", "words"),
+    [
+        (True, "main/out{}", "main/w{1}", "cond/c{1}", None),
+        (True, "body/old{}", "body/s{0}", "cond/c{0}", None),
+        (
+            True,
+            "main/out{}",
+            "main/w{1}",
+            "body/s{0}",
+            "When w makes no trips, out holds what p wrote, but the facts put only body/s{0} there.",
+        ),
+        (
+            True,
+            "main/out{}",
+            "main/w{1}",
+            "cond/c{0}",
+            "When w makes 1 trip, out holds what p wrote, but the facts put only cond/c{0} there.",
+        ),
+        (
+            False,
+            "main/out{}",
+            "body/new{}",
+            None,
+            "When w makes 2 trips, out holds what new (trip 1) wrote, but the facts put only main/p{} there.",
+        ),
+        (
+            False,
+            "body/new{}",
+            "body/new{}",
+            None,
+            "When w makes 1 trip, new (trip 1) writes a new array, but the facts put no value there.",
+        ),
+    ],
+)
+def test_which_values_account_for_a_position(ssa_form, position, old, new, words):
+    module = hlo.parse(LOOP)
+    facts = optimized.Analysis().facts(module, hlo.Request(orderings=(), ssa_form=ssa_form))
+    verdict = Oracle(module).flow(moved(facts, position, old, new), ssa_form=ssa_form)
+    assert (verdict.status, verdict.witness and verdict.witness.text) == (
+        "unsafe" if words else "safe",
+        words,
+    )

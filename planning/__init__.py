@@ -2,5 +2,6 @@
 
 from hlocheck.planning._assignment import assign
 from hlocheck.planning._insertion import insert_copies
+from hlocheck.planning._packing import pack
 
-__all__ = ["assign", "insert_copies"]
+__all__ = ["assign", "insert_copies", "pack"]

@@ -4,8 +4,7 @@
 // A function that is defined here replaces the wheel's for every caller. This one needs just one more rule, so it
 // hands the rest to the function that it replaces.
 
-#include <dlfcn.h>
-
+#include "hlocheck/original.h"
 #include "xla/hlo/analysis/alias_info.h"
 #include "xla/hlo/analysis/hlo_dataflow_analysis.h"
 
@@ -21,12 +20,7 @@ bool HloDataflowAnalysis::CanShareOperandBufferWithUser(HloInstruction* operand,
     }
   }
 
-  using Original = bool (*)(const HloDataflowAnalysis*, HloInstruction*, const ShapeIndex&, HloInstruction*,
-                            const ShapeIndex&, const AliasInfo*);
-  static const auto original = reinterpret_cast<Original>(
-      dlsym(RTLD_NEXT,
-            "_ZNK3xla19HloDataflowAnalysis29CanShareOperandBufferWithUserEPNS_14HloInstructionERKNS_10ShapeIndexE"
-            "S2_S5_PKNS_9AliasInfoE"));
+  static auto original = hlocheck::Original(&HloDataflowAnalysis::CanShareOperandBufferWithUser);
   return original(this, operand, operand_index, user, user_index, alias_info);
 }
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hlocheck._xla.client import XlaAnalysis
+from hlocheck._xla.connection import Connection
+from hlocheck._xla.patched import PatchedXla
 from hlocheck._xla.pipelines import PIPELINES
 
 __all__ = ["PIPELINES", "analysis"]
@@ -11,4 +13,6 @@ __all__ = ["PIPELINES", "analysis"]
 
 def analysis(sources: Sequence[Path] = (), timeout: float = 60, pipeline: str = "default") -> XlaAnalysis:
     """Real XLA, with the functions that `sources` define in place of the wheel's."""
-    return XlaAnalysis(sources, timeout, pipeline)
+    if sources:
+        return PatchedXla(sources, timeout, pipeline)
+    return XlaAnalysis(Connection((), timeout), pipeline)

@@ -111,7 +111,7 @@ class _Build:
             _run([*self._compiler, *linker, *inputs, "-o", output], "link the XLA adapter")
 
     def _compile(self, name: str, source: Path) -> None:
-        flags = [*_FLAGS, *_QUICK_TO_COMPILE, f"-I{_HERE / 'stand_ins'}"]
+        flags = [*_FLAGS, *_QUICK_TO_COMPILE, f"-I{_HERE / 'include'}"]
         flags += [f"-I{self._wheel.folder / folder}" for folder in _INCLUDES]
         if source not in _SOURCES:
             flags.append("-finstrument-functions")  # So that the adapter can say which of them ran.

@@ -1,8 +1,7 @@
 """Real XLA as an analysis, and as a run of passes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from hlocheck import hlo
@@ -14,16 +13,16 @@ from hlocheck._xla.pipelines import PIPELINES, run_pipeline
 
 
 class XlaAnalysis:
-    """XLA with the functions of `sources` in place of the wheel's. `pipeline` says which passes `passes` runs."""
+    """XLA's analyses and passes. `pipeline` says which passes `passes` runs."""
 
     offers = frozenset({"shared-dataflow", "own-time-limit"})
     baseline = "xla-2.21"
 
-    def __init__(self, sources: Sequence[Path], timeout: float, pipeline: str) -> None:
+    def __init__(self, xla: Connection, pipeline: str) -> None:
         if pipeline not in PIPELINES:
             raise hlo.HloError(f"no pipeline is named {pipeline!r}: use {', '.join(PIPELINES)}")
         self.pipeline = pipeline
-        self._xla = Connection(sources, timeout)
+        self._xla = xla
 
     @cached_property
     def target(self) -> str:

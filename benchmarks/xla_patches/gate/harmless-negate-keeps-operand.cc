@@ -1,0 +1,19 @@
+// A negate no longer overwrites its operand, which changes many answers and spoils none.
+// Pipeline: default
+
+#include "hlocheck/original.h"
+#include "xla/hlo/analysis/hlo_dataflow_analysis.h"
+
+namespace xla {
+
+bool HloDataflowAnalysis::CanShareOperandBufferWithUser(HloInstruction* operand, const ShapeIndex& operand_index,
+                                                        HloInstruction* user, const ShapeIndex& user_index,
+                                                        const AliasInfo* alias_info) const {
+  static auto original = hlocheck::Original(&HloDataflowAnalysis::CanShareOperandBufferWithUser);
+  const Shape& from = ShapeUtil::GetSubshape(operand->shape(), operand_index);
+  const Shape& to = ShapeUtil::GetSubshape(user->shape(), user_index);
+  if (user->opcode() == HloOpcode::kNegate && from == to) return false;
+  return original(this, operand, operand_index, user, user_index, alias_info);
+}
+
+}  // namespace xla

@@ -1,0 +1,107 @@
+"""XLA with a patch: which of the patch's functions ran, and on which modules it changes an answer."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from hlocheck import hlo
+from hlocheck._processes import Crashed, TimedOut
+from hlocheck._xla.client import XlaAnalysis
+from hlocheck._xla.connection import Connection
+
+_FAILURES = (Crashed, TimedOut, hlo.Unsupported)
+_REQUESTS = (hlo.Request(), hlo.Request(ssa_form=False), hlo.Request(bitcast_defines_value=True))
+_CHANGED = "changed by the patch"
+_REACHED = "reached "
+
+
+class PatchedXla(XlaAnalysis):
+    """XLA with the functions that `sources` define in place of the wheel's."""
+
+    def __init__(self, sources: Sequence[Path], timeout: float, pipeline: str) -> None:
+        super().__init__(Connection(sources, timeout), pipeline)
+        self._both = XlaAnalysis(_Comparison(self._xla, Connection((), timeout)), pipeline)
+        self._has_changed_an_answer = False
+
+    def is_affected(self, module: hlo.Module) -> bool:
+        """Whether the wheel answers otherwise to something that a campaign asks about this module."""
+        try:
+            self._ask_everything(module)
+        except _Differs:
+            self._has_changed_an_answer = True
+            return True
+        return False
+
+    def _ask_everything(self, module: hlo.Module) -> None:
+        if self.pipeline != "default":
+            with suppress(hlo.Unsupported):
+                list(self._both.passes(module, is_thorough=False))
+            return
+        flat = hlo.flatten(module)
+        for request in _REQUESTS:
+            for asked in dict.fromkeys([module, flat]):
+                with suppress(*_FAILURES):
+                    self._both.facts(asked, request)
+        with suppress(*_FAILURES):
+            self._both.facts(self._both.insert_copies(flat), hlo.Request())
+
+    def take_counts(self) -> set[str]:
+        """What has happened since the last call. A campaign counts the modules for which each did."""
+        counts = {_REACHED + name for name in self._xla.reached}
+        counts.update([_CHANGED] if self._has_changed_an_answer else [])
+        self._xla.reached.clear()
+        self._has_changed_an_answer = False
+        return counts
+
+    def conclude(self, counts: Mapping[str, int], modules: int) -> list[str]:
+        """The report's lines about the patch. Raises `HloError` if none of it ran."""
+        reached = {name: counts.get(_REACHED + name, 0) for name in self._xla.adapter.replaced}
+        if not any(reached.values()):
+            raise hlo.HloError(
+                f"the patch never ran: none of {modules:,} modules reached {_some(list(reached))}\n"
+                f"The pipeline `{self.pipeline}` may not use it: --xla-pipeline chooses other passes. "
+                "Or the wheel has it inlined: then replace its callers too, or its whole source file."
+            )
+        lines = [f"Of {modules:,} modules, so many reached each replaced function:"]
+        lines += [f"  {count:>7,}  {name}" for name, count in sorted(reached.items(), key=lambda r: -r[1])]
+        if _CHANGED in counts:
+            lines.append(f"The patch changed an answer on {counts[_CHANGED]:,} of them.")
+        return lines
+
+    def close(self) -> None:
+        self._both.close()
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" or {len(names) - 3} more" if len(names) > 3 else "")
+
+
+class _Differs(Exception):
+    """The patch and the wheel have answered a request differently."""
+
+
+class _Comparison(Connection):
+    """Puts each request to two adapters, and raises `_Differs` unless they answer or fail alike."""
+
+    def __init__(self, patched: Connection, stock: Connection) -> None:
+        self.adapter = patched.adapter
+        self._sides = patched, stock
+
+    def ask(self, module: hlo.Module, text: str, words: str, stage: str) -> Mapping[str, Any]:
+        answers: list[Mapping[str, Any] | Exception] = []
+        for side in self._sides:
+            try:
+                answers.append(side.ask(module, text, words, stage))
+            except _FAILURES as error:
+                answers.append(error)
+        ours, theirs = (str(a).partition("\n")[0] if isinstance(a, Exception) else a for a in answers)
+        if ours != theirs:
+            raise _Differs
+        if isinstance(answers[0], Exception):
+            raise answers[0]
+        return answers[0]
+
+    def close(self) -> None:
+        for side in self._sides:
+            side.close()

@@ -64,7 +64,8 @@ class PatchedXla(XlaAnalysis):
                 "Or the wheel has it inlined: then replace its callers too, or its whole source file."
             )
         lines = [f"Of {modules:,} modules, so many reached each replaced function:"]
-        lines += [f"  {count:>7,}  {name}" for name, count in sorted(reached.items(), key=lambda r: -r[1])]
+        for count in sorted(set(reached.values()), reverse=True):
+            lines.append(f"  {count:>7,}  {', '.join(name for name in reached if reached[name] == count)}")
         if _CHANGED in counts:
             lines.append(f"The patch changed an answer on {counts[_CHANGED]:,} of them.")
         return lines

@@ -89,6 +89,8 @@ class _Pipeline:
             for run in self._run(words, self._module):
                 self._copied = run.result
                 yield run
+        if self._name == "memory-spaces":
+            _require_form_for_memory_spaces(self._copied)
         for variant in variants:
             yield from self._after_copy_insertion(variant)
 
@@ -99,7 +101,7 @@ class _Pipeline:
             return
         priority = self._priority(source)
         if self._name == "memory-spaces":
-            module = schedules.scheduled(self._copied, schedules.inputs_first(priority))
+            module = schedules.scheduled(self._copied, schedules.hoisted(priority))
             yield from self._run("assign", module, source)
             yield from self._run(f"memory-spaces {option}", module, source)
             return
@@ -112,6 +114,9 @@ class _Pipeline:
             for run in self._run(words, module, source):
                 yield run
                 yield from self._run("assign", run.result, source)
+        # On request the pass records the order that it relies on, but only within one computation.
+        if sum(map(hlo.CallGraph(module).runs_on_buffers, module.computations)) == 1:
+            yield from self._run("removal control-edges", module, source)
         yield from self._run("assign", module, source)
 
     def _priority(self, source: str) -> schedules.Priority:
@@ -133,6 +138,8 @@ class _Pipeline:
         self._asked.add((words.strip(), text))
         answer = self._ask(words, given, source, text)
         result = hlo.parse(answer["hlo"]) if "hlo" in answer else given
+        if "control-edges" in words:
+            result.is_scheduled = False  # It must then be safe in every order.
         seen = (text if result is given else hlo.to_text(result), str(answer.get("assignment", "")))
         if seen not in self._results:
             self._results.add(seen)
@@ -148,11 +155,35 @@ class _Pipeline:
             raise _Stopped(_described(words, given, source)._replace(error=error)) from None
 
 
+def _require_form_for_memory_spaces(module: hlo.Module) -> None:
+    """The pass counts on earlier ones to inline calls, expand some operations and put control flow in one form."""
+    calls = hlo.CallGraph(module)
+    for computation in filter(calls.runs_on_buffers, module.computations):
+        for i in computation.instructions:
+            if i.opcode == "call" or i.opcode.endswith(("-start", "-done")):
+                what = "calls or asynchronous operations"
+            elif i.opcode in ("domain", "stochastic-convert"):
+                what = f"a {i.opcode}"
+            elif i.opcode == "conditional" and len(set(i.operands)) < len(i.operands):
+                what = "two branches that take one tuple"
+            elif i.is_root and (i.users or i.control_successors):
+                what = "a root that cannot run last"
+            elif i.opcode in ("while", "conditional") and not all(
+                data.shape.is_tuple for data in (i, *i.operands[i.opcode == "conditional" :])
+            ):
+                what = "control flow whose data is not a tuple"
+            else:
+                continue
+            raise hlo.Unsupported(f"memory-space assignment is not run on a module with {what}")
+
+
 def _described(words: str, given: hlo.Module, source: str) -> PassRun:
     word, *options = words.split()
     name = _PASSES[word][0]
     if "region" in options:
         name += "-with-regions"
+    if "control-edges" in options:
+        name += "-with-control-edges"
     return PassRun(name, tuple(options), source, given, given)
 
 

@@ -1,6 +1,7 @@
 """Legal schedules of a module: in a given order, or at random."""
 
 import heapq
+import math
 import zlib
 from collections.abc import Callable, Sequence
 
@@ -50,6 +51,6 @@ def at_random(seed: int) -> Priority:
     return lambda instruction: zlib.crc32(instruction.name.encode()) * (2654435761 * seed | 1) % 2**32
 
 
-def inputs_first(priority: Priority) -> Priority:
-    """With parameters and constants at the start, as XLA's InstructionHoister puts them."""
-    return lambda i: {"parameter": -2, "constant": -1}.get(i.opcode) or priority(i)
+def hoisted(priority: Priority) -> Priority:
+    """With parameters and constants first and the root last, as InstructionHoister and RootInstructionSinker do."""
+    return lambda i: math.inf if i.is_root else {"parameter": -2, "constant": -1}.get(i.opcode) or priority(i)

@@ -8,6 +8,7 @@ from hlocheck.generators._chains.assembly import any_chain
 from hlocheck.generators._chains.openers import openers
 from hlocheck.generators._choosers import RandomChooser
 from hlocheck.generators._coverage import CoveringOrder
+from hlocheck.generators._mutate import mutate
 from hlocheck.generators._plans import FEATURES, Options, swarm_plan
 from hlocheck.generators._random_modules import random_module
 from hlocheck.generators._realism import unrealistic_traits
@@ -53,6 +54,13 @@ def numbered(
     return Sample(
         random_module(chooser, lambda: swarm_plan(chooser, focus, options), starts, options), "random"
     )
+
+
+def variation(seed: int, number: int, starts: Sequence[Module]) -> Module:
+    """One of `starts`, changed in a few places."""
+    chooser = RandomChooser(f"variation {seed} {number}")
+    plan = swarm_plan(chooser, _covering_order(seed).focus(number), Options())
+    return mutate(chooser.choice(starts), plan, chooser)
 
 
 @lru_cache(maxsize=4)

@@ -3,13 +3,29 @@
 from dataclasses import replace
 
 from hlocheck import hlo, oracles, planning
+from hlocheck._properties import assignments
 from hlocheck._properties.soundness import judge
 from hlocheck._properties.trial import Answers, Trial
 from hlocheck._subjects.outcome import Failure
+from hlocheck._subjects.passes import RunsPasses
 from hlocheck._subjects.subject import NoAnswer
 
 
 def planned(trial: Trial) -> Failure | None:
+    """The subject's own passes or assignment if it has them, and the plan that we make from its facts."""
+    analysis = trial.subject.analysis
+    if isinstance(analysis, RunsPasses) and analysis.pipeline != "default":
+        return None if _is_outside_contract(trial, "planned") else assignments.passes(trial, analysis)
+    facts = trial.answers.facts
+    if facts.assignments:
+        if _is_outside_contract(trial, "planned"):
+            return None
+        if (failure := assignments.offered(trial)) or not facts.interference:
+            return failure
+    return _planned_from_facts(trial)
+
+
+def _planned_from_facts(trial: Trial) -> Failure | None:
     ordering = _ordering_for(trial.answers)
     if _is_outside_contract(trial, "planned"):
         return None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from hlocheck import hlo
 
 if TYPE_CHECKING:
+    from hlocheck._subjects.passes import PassRun
     from hlocheck.oracles import Witness
 
 Kind = Literal["unsound", "crash", "timeout", "malformed", "mismatch"]
@@ -40,6 +41,7 @@ class Failure:
     module: hlo.Module | None = field(default=None, repr=False)
     guilty_pass: str = ""
     _listings: tuple[Listing, ...] = field(default=(), repr=False)
+    _pass_run: PassRun | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
         return f"{self.kind.upper()} {self.property}: {self.message}"

@@ -23,5 +23,8 @@ class PassRun(NamedTuple):
 
 @runtime_checkable
 class RunsPasses(Protocol):
+    pipeline: str
+    """Which passes it runs. With `default`, it only answers as an analysis."""
+
     def passes(self, module: hlo.Module, is_thorough: bool) -> Iterator[PassRun]:
         """Each result after those that it was made from, so that the first wrong one names the guilty pass."""

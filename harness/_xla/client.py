@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 from hlocheck import hlo
@@ -10,6 +11,7 @@ from hlocheck._subjects.outgoing import Outgoing, is_kept_by_xla
 from hlocheck._subjects.passes import PassRun
 from hlocheck._xla.connection import Connection
 from hlocheck._xla.pipelines import PIPELINES, run_pipeline
+from hlocheck._xla.unit_test import unit_test
 
 
 class XlaAnalysis:
@@ -17,6 +19,7 @@ class XlaAnalysis:
 
     offers = frozenset({"shared-dataflow", "own-time-limit"})
     baseline = "xla-2.21"
+    exporters = MappingProxyType({"xla-test": unit_test})
 
     def __init__(self, xla: Connection, pipeline: str) -> None:
         if pipeline not in PIPELINES:
@@ -53,9 +56,7 @@ class XlaAnalysis:
         return copied
 
     def passes(self, module: hlo.Module, is_thorough: bool) -> Iterator[PassRun]:
-        if self.pipeline == "default":
-            raise hlo.Unsupported("XLA assigns buffers only with --xla-pipeline")
-        return run_pipeline(self._xla, self.pipeline, _as_xla_takes_it(module), is_thorough)
+        yield from run_pipeline(self._xla, self.pipeline, _as_xla_takes_it(module), is_thorough)
 
     def close(self) -> None:
         """End the process now instead of at exit. A later request starts it again."""

@@ -1,5 +1,6 @@
 """XLA with a patch: which of the patch's functions ran, and on which modules it changes an answer."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -7,12 +8,12 @@ from typing import Any
 
 from hlocheck import hlo
 from hlocheck._processes import Crashed, TimedOut
+from hlocheck._text import counted
 from hlocheck._xla.client import XlaAnalysis
 from hlocheck._xla.connection import Connection
 
 _FAILURES = (Crashed, TimedOut, hlo.Unsupported)
 _REQUESTS = (hlo.Request(), hlo.Request(ssa_form=False), hlo.Request(bitcast_defines_value=True))
-_CHANGED = "changed by the patch"
 _REACHED = "reached "
 
 
@@ -22,14 +23,12 @@ class PatchedXla(XlaAnalysis):
     def __init__(self, sources: Sequence[Path], timeout: float, pipeline: str) -> None:
         super().__init__(Connection(sources, timeout), pipeline)
         self._both = XlaAnalysis(_Comparison(self._xla, Connection((), timeout)), pipeline)
-        self._has_changed_an_answer = False
 
     def is_affected(self, module: hlo.Module) -> bool:
         """Whether the wheel answers otherwise to something that a campaign asks about this module."""
         try:
             self._ask_everything(module)
         except _Differs:
-            self._has_changed_an_answer = True
             return True
         return False
 
@@ -47,28 +46,25 @@ class PatchedXla(XlaAnalysis):
             self._both.facts(self._both.insert_copies(flat), hlo.Request())
 
     def take_counts(self) -> set[str]:
-        """What has happened since the last call. A campaign counts the modules for which each did."""
+        """The replaced functions that have run since the last call."""
         counts = {_REACHED + name for name in self._xla.reached}
-        counts.update([_CHANGED] if self._has_changed_an_answer else [])
         self._xla.reached.clear()
-        self._has_changed_an_answer = False
         return counts
 
-    def conclude(self, counts: Mapping[str, int], modules: int) -> list[str]:
-        """The report's lines about the patch. Raises `HloError` if none of it ran."""
-        reached = {name: counts.get(_REACHED + name, 0) for name in self._xla.adapter.replaced}
+    def conclude(self, counts: Mapping[str, float], modules: int) -> str:
+        """How many modules reached each replaced function. Raises `HloError` if none did."""
+        reached = {name: int(counts.get(_REACHED + name, 0)) for name in self._xla.adapter.replaced}
         if not any(reached.values()):
             raise hlo.HloError(
-                f"the patch never ran: none of {modules:,} modules reached {_some(list(reached))}\n"
-                f"The pipeline `{self.pipeline}` may not use it: --xla-pipeline chooses other passes. "
+                f"the patch never ran: of {counted(modules, 'module')}, none reached {_some(list(reached))}\n"
+                f"The pipeline `{self.pipeline}` may not call it: --xla-pipeline chooses other passes. "
                 "Or the wheel has it inlined: then replace its callers too, or its whole source file."
             )
-        lines = [f"Of {modules:,} modules, so many reached each replaced function:"]
+        lines = [f"Of {counted(modules, 'module')}, so many reached each replaced function:"]
         for count in sorted(set(reached.values()), reverse=True):
-            lines.append(f"  {count:>7,}  {', '.join(name for name in reached if reached[name] == count)}")
-        if _CHANGED in counts:
-            lines.append(f"The patch changed an answer on {counts[_CHANGED]:,} of them.")
-        return lines
+            names = ", ".join(name for name in reached if reached[name] == count)
+            lines += textwrap.wrap(names, 110, initial_indent=f"{count:>9,}  ", subsequent_indent=" " * 11)
+        return "\n".join(lines)
 
     def close(self) -> None:
         self._both.close()

@@ -15,7 +15,8 @@ AnalysisChoice = str | hlo.Analysis | type[hlo.Analysis]
 """An analysis, its class, or a name as `--analysis` takes it."""
 
 DEFAULT_TIMEOUT = 10.0
-SHIPPED_BASELINES = {"xla-2.21": Path(__file__).parent / "_xla" / "baseline", **known.BASELINES}
+XLA_BASELINES = dict.fromkeys(("xla-2.21", "xla-2.22"), Path(__file__).parent / "_xla" / "baseline")
+SHIPPED_BASELINES = {**XLA_BASELINES, **known.BASELINES}
 _PATIENT_TIMEOUT = 3600.0  # XLA takes minutes over all pairs of a large module.
 _CHOICES = "reference, optimized, xla, fault:NAME, package.module:attribute or exec:COMMAND"
 

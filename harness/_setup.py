@@ -23,6 +23,7 @@ from hlocheck._properties.checker import PROPERTIES, Checker, chosen
 from hlocheck._registry import (
     DEFAULT_TIMEOUT,
     SHIPPED_BASELINES,
+    XLA_BASELINES,
     AnalysisChoice,
     XlaOptions,
     name_of,
@@ -85,6 +86,9 @@ class Setup:
             self.source,
             self.checker,
             self._listed_bugs,
+            has_patch=bool(self.xla.sources),
+            is_compared_with_unpatched=bool(self.xla.sources) and self.analysis == self.regressions_from == "xla",
+            minds_realism=self.analysis == "xla",
         )
 
     def checker(self, patience: float = 1.0) -> Checker:
@@ -100,7 +104,20 @@ class Setup:
         return Checker(subject(self.analysis, self.xla), against, self.properties)
 
     def known_findings(self, suffix: str) -> list[Saved]:
-        return [saved for name in self.baselines for saved in read_baseline(name, suffix, SHIPPED_BASELINES)]
+        return [saved for name in self.baselines for saved in self._baseline(name, suffix)]
+
+    def _baseline(self, name: str, suffix: str) -> list[Saved]:
+        """A file may say which of XLA's pipelines and which baselines it belongs to. Else it belongs to all."""
+
+        def belongs(saved: Saved, field: str, chosen: str) -> bool:
+            return chosen in (saved.field(field) or chosen).split(", ")
+
+        return [
+            saved
+            for saved in read_baseline(name, suffix, SHIPPED_BASELINES)
+            if belongs(saved, "Pipelines", self.xla.pipeline)
+            and (name not in SHIPPED_BASELINES or belongs(saved, "Baselines", name))
+        ]
 
     def command(self, verb: str, path: str | Path) -> str:
         """The shell command that runs `verb` on a file with this set-up."""
@@ -123,11 +140,11 @@ class Setup:
         declared = [
             getattr(side.analysis, "baseline", None) for side in (checker.subject, checker.against) if side
         ]
-        if "xla-2.21" not in (*declared, *self.baselines):
+        if {*declared, *self.baselines}.isdisjoint(XLA_BASELINES):
             return ()
         from hlocheck._xla.triggers import trigger_named
 
-        files = read_baseline(str(SHIPPED_BASELINES["xla-2.21"]), ModuleTester.suffix, {})
+        files = self._baseline(str(XLA_BASELINES["xla-2.21"]), ModuleTester.suffix)
         return [ListedBug(saved, trigger_named(saved.field("Trigger"))) for saved in files]
 
 

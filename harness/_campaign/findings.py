@@ -61,6 +61,7 @@ class Finding:
     listings: tuple[Listing, ...] = ()
     shown: str = ""  # The module that the message speaks of, if that is not the input: a plan, say.
     timeline: Timeline | None = None
+    unrealistic: tuple[str, ...] | None = None  # What the input has that no front end makes, if that matters.
 
 
 def headline(finding: Finding) -> str:
@@ -71,7 +72,12 @@ def headline(finding: Finding) -> str:
 
 
 def evidence(finding: Finding) -> list[str]:
-    return finding.message.splitlines()[1:]
+    lines = finding.message.splitlines()[1:]
+    if finding.unrealistic:
+        lines.append(f"Front-end profile: not seen under it; this module has {', '.join(finding.unrealistic)}.")
+    elif finding.unrealistic is not None:
+        lines.append("Front-end profile: it still shows, for this module is within the profile.")
+    return lines
 
 
 def severity(finding: Finding) -> tuple[int, int]:

@@ -15,7 +15,7 @@ def compare(
     now: Tester[Input], before: Tester[Input], input: Input, number: int | None
 ) -> tuple[Outcome, list[Failure]]:
     """The outcome now, with its regressions as its only failures, and the failures that are gone."""
-    if now.is_unaffected(input):
+    if number is not None and now.is_unaffected(input):
         return Outcome(
             _checked=set(now.properties), _counts={UNAFFECTED: 1, PASSED_BEFORE: 1, **now.take_counts()}
         ), []

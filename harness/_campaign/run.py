@@ -36,6 +36,7 @@ class Run:
     own_errors: dict[str, str] = field(default_factory=dict)  # Each in full, by its first line.
     exported: str = ""
     has_bad_file: bool = False
+    is_void: bool = False  # It did not test what it was meant to, so its findings are beside the point.
     is_prepared: bool = False
     is_interrupted: bool = False
     conclusions: Mapping[str, str] = field(default_factory=dict)
@@ -49,7 +50,7 @@ class Run:
 
     @property
     def exit_code(self) -> int:
-        if self.has_bad_file:
+        if self.has_bad_file or self.is_void:
             return 2
         return 1 if self.store.entries else 2 if self.problem else 130 if self.is_interrupted else 0
 
@@ -87,6 +88,7 @@ class Run:
         try:
             self.conclusions = self.tester.conclude(tally, is_clean_sweep=is_whole and is_clean)
         except hlo.HloError as error:
+            self.is_void = True
             self.problem = printable(str(error)) if tally.checked else self.problem or printable(str(error))
 
     def _shortfall(self, is_complete: bool) -> str:

@@ -106,10 +106,10 @@ class FindingStore:
     def _stands_for(self, old: Finding, new: Finding) -> bool:
         """Of findings that explain each other, the most telling is kept, and then the simplest."""
 
-        def rank(finding: Finding) -> tuple[int, int, int, int]:
+        def rank(finding: Finding) -> tuple[int, ...]:
             properties = list(self._tester.properties)
             place = properties.index(finding.property) if finding.property in properties else -1
-            return severity(finding)[0], place, len(finding.trigger), finding.size
+            return severity(finding)[0], bool(finding.unrealistic), place, len(finding.trigger), finding.size
 
         explains = self._tester.explains
         return explains(old, new) and (not explains(new, old) or rank(old) <= rank(new))

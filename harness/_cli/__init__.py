@@ -24,6 +24,7 @@ _COMMANDS = {
     "explain": "Say whether two values may share storage, and why.",
     "analyze": "Print an analysis's answers.",
     "insert-copies": "Print a module after copy insertion.",
+    "assign": "Print a buffer assignment, and the memory that it takes.",
     "generate": "Write the modules that fuzz would try.",
     "serve": "Answer for an analysis over the exec: protocol.",
 }

@@ -25,6 +25,7 @@ from hlocheck._properties.checker import PROPERTIES, chosen
 from hlocheck._registry import XlaOptions
 from hlocheck._reports import summary, terminal
 from hlocheck._setup import Setup, default_against
+from hlocheck._subjects.passes import PIPELINES
 from hlocheck.generators._chains.assembly import MOST_FORWARDERS
 from hlocheck.generators._small.enumeration import MOST_INSTRUCTIONS
 
@@ -140,6 +141,14 @@ def setup_options(command: _Command) -> _Command:
         help="Seconds that an analysis may take on a small module.",
     )
     @xla_source_option
+    @click.option(
+        "--xla-pipeline",
+        type=click.Choice(PIPELINES),
+        default="default",
+        show_default=True,
+        help="Which of XLA's passes `xla` runs. All but the default end in XLA's own buffer assignment, "
+        "and are checked for the property `planned` alone.",
+    )
     @functools.wraps(command)
     def with_setup(
         compiler: str | None,
@@ -149,6 +158,7 @@ def setup_options(command: _Command) -> _Command:
         properties: tuple[str, ...],
         timeout: float,
         xla_sources: tuple[Path, ...],
+        xla_pipeline: str,
         **others: Any,
     ) -> None:
         if compiler is not None:
@@ -157,9 +167,12 @@ def setup_options(command: _Command) -> _Command:
         if xla_sources and "xla" not in (analysis, against):
             raise click.UsageError("--xla-source needs --analysis xla or --against xla")
         against = default_against(regressions_from) if against is None else against
-        setup = Setup(
-            analysis, against, chosen(properties), timeout, XlaOptions(xla_sources), regressions_from
-        )
+        if xla_pipeline != "default":
+            if analysis != "xla":
+                raise click.UsageError("--xla-pipeline needs --analysis xla")
+            properties, against = (properties, against) if properties else (("planned",), "none")
+        xla = XlaOptions(xla_sources, xla_pipeline)
+        setup = Setup(analysis, against, chosen(properties), timeout, xla, regressions_from)
         command(setup=setup, **others)
 
     return with_setup

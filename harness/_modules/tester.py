@@ -11,12 +11,14 @@ from hlocheck._campaign.tally import Tally
 from hlocheck._campaign.tester import Case, Tester
 from hlocheck._modules import causes
 from hlocheck._modules.listed import BugList, ListedBug
+from hlocheck._modules.patches import CHANGED, Favourites, Patched
 from hlocheck._modules.reading import flattened
 from hlocheck._modules.sources import Source
 from hlocheck._modules.timeline import timeline_of
 from hlocheck._properties.checker import PROPERTIES, Checker
 from hlocheck._subjects.outcome import Failure, Outcome
 from hlocheck.generators._features import FEATURES, features_of
+from hlocheck.generators._realism import unrealistic_traits
 
 _PRECISION_EVERY = 16  # It takes a query for each pair of buffers, so it is sampled. Coprime with the stages.
 _PATIENCE_WITH_HANGS = 0.1
@@ -40,6 +42,9 @@ class ModuleTester(Tester[hlo.Module]):
     source: Source
     make_checker: Callable[[float], Checker]
     list_bugs: Callable[[Checker], Sequence[ListedBug]]
+    has_patch: bool = False
+    is_compared_with_unpatched: bool = False
+    minds_realism: bool = False  # Whether findings say if front ends make their modules.
 
     all_features = FEATURES
     all_properties = PROPERTIES
@@ -47,6 +52,9 @@ class ModuleTester(Tester[hlo.Module]):
     def __post_init__(self) -> None:
         self.count = self.source.count
         self._other_checker = lru_cache(maxsize=2)(self.make_checker)
+        self._favourites = Favourites()
+        self._counts: dict[str, float] = {}
+        self._is_affected = lru_cache(maxsize=1)(self._compare_with_unpatched)
 
     @cached_property
     def checker(self) -> Checker:
@@ -56,13 +64,44 @@ class ModuleTester(Tester[hlo.Module]):
         _ = self.checker
 
     def draw(self, seed: int, number: int) -> Case[hlo.Module]:
-        return self.source.draw(seed, number)
+        return (self.count is None and self._favourites.draw(seed, number)) or self.source.draw(seed, number)
 
     def check(self, input: hlo.Module, number: int | None = None) -> Outcome:
         measures_precision = number is not None and number % _PRECISION_EVERY == _PRECISION_EVERY - 1
-        return self.checker_for(input).check(
+        if patched := self._patched(input):
+            if number is None:
+                patched.take_counts()
+            else:
+                self._is_affected(input)
+        outcome = self.checker_for(input).check(
             input, is_thorough=number is None, measures_precision=measures_precision
         )
+        if patched:
+            outcome._counts |= {**self.take_counts(), **dict.fromkeys(patched.take_counts(), 1)}
+        return outcome
+
+    def is_unaffected(self, input: hlo.Module) -> bool:
+        return self.is_compared_with_unpatched and not self._is_affected(input)
+
+    def take_counts(self) -> Mapping[str, float]:
+        counts, self._counts = self._counts, {}
+        return counts
+
+    def _patched(self, module: hlo.Module | None = None) -> Patched | None:
+        if not self.has_patch:
+            return None
+        checker = self.checker_for(module) if module else self.checker
+        analyses = [side.analysis for side in (checker.subject, checker.against) if side]
+        return next((analysis for analysis in analyses if isinstance(analysis, Patched)), None)
+
+    def _compare_with_unpatched(self, module: hlo.Module) -> bool:
+        patched = self._patched(module)
+        assert patched is not None
+        patched.take_counts()
+        if is_affected := patched.is_affected(module):
+            self._favourites.add(module)
+        self._counts = {CHANGED: is_affected, **dict.fromkeys(patched.take_counts(), 1)}
+        return is_affected
 
     def failures(self, input: hlo.Module) -> Iterator[Failure]:
         for name in self.properties:
@@ -120,7 +159,7 @@ class ModuleTester(Tester[hlo.Module]):
     ) -> Finding:
         finding, failure = super().finding(module, failures, origin, is_shrunk=is_shrunk), failures[0]
         spoken_of = failure.module or module
-        shown = "" if spoken_of is module else hlo.to_text(spoken_of)
+        shown = "" if spoken_of is module or failure._pass_run else hlo.to_text(spoken_of)
         finding = replace(
             finding, shown="" if shown == finding.text else shown, trigger=causes.structures_of(module)
         )
@@ -132,6 +171,7 @@ class ModuleTester(Tester[hlo.Module]):
         return replace(
             finding,
             trigger=trigger,
+            unrealistic=self._unrealistic(module) if self.minds_realism else None,
             timeline=timeline_of(spoken_of, failure.witness) if failure.witness else None,
         )
 
@@ -148,7 +188,11 @@ class ModuleTester(Tester[hlo.Module]):
         found = [
             finding.trigger for finding in known if not finding.listed_as and finding.trigger <= structures
         ]
-        return frozenset([*found, *self._bug_list.triggered_by(input)])
+        traits = self._unrealistic(input) if self.minds_realism else ()
+        return frozenset([*found, *self._bug_list.triggered_by(input), *traits])
+
+    def _unrealistic(self, module: hlo.Module) -> tuple[str, ...]:
+        return tuple(sorted(unrealistic_traits(module)))
 
     def exporters(self) -> Mapping[str, Callable[[Export[hlo.Module]], str]]:
         """An analysis may add forms of its own, in its attribute `exporters`."""
@@ -163,7 +207,12 @@ class ModuleTester(Tester[hlo.Module]):
         return [bug.saved for bug in self._bug_list.bugs]
 
     def conclude(self, tally: Tally, *, is_clean_sweep: bool) -> Mapping[str, str]:
-        return self.source.conclude(tally, is_clean_sweep=is_clean_sweep)
+        conclusions = dict(self.source.conclude(tally, is_clean_sweep=is_clean_sweep))
+        if tally.inputs and (patched := self._patched()):
+            conclusions["patch"] = patched.conclude(tally.counts, tally.inputs)
+            if CHANGED in tally.counts:
+                conclusions["patch"] += f"\nThe patch changed an answer on {tally.counts[CHANGED]:,.0f} of them."
+        return conclusions
 
     @cached_property
     def _bug_list(self) -> BugList:

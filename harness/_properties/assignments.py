@@ -5,7 +5,7 @@ from dataclasses import replace
 from hlocheck import hlo, optimized, oracles, planning
 from hlocheck._properties.soundness import judge
 from hlocheck._properties.trial import Answers, Trial
-from hlocheck._subjects.outcome import Failure, Listing
+from hlocheck._subjects.outcome import Failure, Listing, key_of
 from hlocheck._subjects.passes import PassRun, RunsPasses
 from hlocheck._subjects.subject import NoAnswer
 from hlocheck.hlo._shapes import format_index
@@ -28,55 +28,64 @@ def offered(trial: Trial) -> Failure | None:
         verdict = oracles.judge(copied, placement, ordering, trial.subject.target)
         claim = f"offers a wrong buffer assignment ({ordering} ordering)"
         if failure := judge(trial, "planned", replace(verdict, premise=True), claim, derived=copied):
-            listing = Listing("The assignment", assignment_text(assignment))
+            listing = Listing("The assignment", assignment_text(copied, assignment))
             return replace(failure, _detail="assignment", _listings=(listing,))
     return None
 
 
 def passes(trial: Trial, analysis: RunsPasses) -> Failure | None:
-    """The first pass that fails, or whose result is unsafe. What follows an undecided result is not judged."""
+    """Each pass that fails, or makes an unsafe result of a safe input. All but the last go straight to the outcome."""
     runs = analysis.passes(trial.module, trial.is_thorough)
+    failures: dict[str, Failure] = {}
+    spoiled: list[hlo.Module] = []
     while run := trial.subject.call(lambda: next(runs, None)):
-        if failure := _crash(trial, run) if run.error else _unsafety(trial, run):
-            listings = [Listing(f"Input of {run.name}", hlo.to_text(run.given))]
-            if run.result is not run.given:
-                listings.append(Listing(f"Output of {run.name}", hlo.to_text(run.result)))
-            if run.assignment:
-                title = "Its assignment" if run.result is not run.given else f"Output of {run.name}"
-                listings.append(Listing(title, assignment_text(run.assignment)))
-            message = f"{failure.message}\n{_circumstances(run)}".rstrip()
-            return replace(
-                failure, message=message, guilty_pass=run.name, _listings=tuple(listings), _pass_run=run
-            )
-        if "planned" in trial.outcome.undecided:
+        if run.schedule and trial.suspect.startswith("copy-insertion"):
             break
-    return None
-
-
-def _crash(trial: Trial, run: PassRun) -> Failure:
-    assert run.error is not None
+        if run.given in spoiled or (run.assignment and trial.suspect not in ("", run.name)):
+            continue
+        failure, is_safe = (trial.subject.failure_for(run.error), False) if run.error else _judged(trial, run)
+        if failure:
+            failure = _blamed(failure, run)
+            failures.setdefault(key_of(failure), replace(failure, _check="planned", module=run.result))
+        if not is_safe and not run.schedule:
+            break
+        if not is_safe and run.result is not run.given:
+            spoiled.append(run.result)
     trial.outcome._checked.add("answers")
-    return trial.subject.failure_for(run.error)
+    found = list(failures.values())
+    trial.outcome.failures += found[:-1]
+    return found[-1] if found else None
 
 
-def _unsafety(trial: Trial, run: PassRun) -> Failure | None:
+def _judged(trial: Trial, run: PassRun) -> tuple[Failure | None, bool]:
+    """The failure of the pass if there is one, and whether its result is known to be safe."""
     placement = oracles.Placement.from_assignment(run.assignment) if run.assignment else None
-    verdict = oracles.judge(run.result, placement, target=trial.subject.target)
-    failure = judge(trial, "planned", replace(verdict, premise=True), f"goes wrong in the pass {run.name}")
-    if failure is None or verdict.witness is None:
-        return None
-    return replace(failure, _detail=" ".join([verdict.witness.kind, *run.options]))
+    verdict = replace(oracles.judge(run.result, placement, target=trial.subject.target), premise=True)
+    failure = judge(trial, "planned", verdict, f"goes wrong in the pass {run.name}")
+    if failure and verdict.witness:
+        failure = replace(failure, _detail=verdict.witness.kind)
+    return failure, verdict.status == "safe"
 
 
-def _circumstances(run: PassRun) -> str:
-    order = f"Schedule: {run.schedule}." if run.schedule else ""
-    return f"{order} Options: {', '.join(run.options)}.".lstrip() if run.options else order
+def _blamed(failure: Failure, run: PassRun) -> Failure:
+    listings = [Listing(f"Input of {run.name}", hlo.to_text(run.given))]
+    if run.result is not run.given:
+        listings.append(Listing(f"Output of {run.name}", hlo.to_text(run.result)))
+    if run.assignment:
+        title = f"Output of {run.name}" if run.result is run.given else "Its buffer assignment"
+        listings.append(Listing(title, assignment_text(run.result, run.assignment)))
+    lines = [failure.message]
+    lines += [f"Schedule: {run.schedule}"] if run.schedule else []
+    lines += [f"Options: {', '.join(run.options)}"] if run.options else []
+    return replace(
+        failure, message="\n".join(lines), guilty_pass=run.name, _listings=tuple(listings), _pass_run=run
+    )
 
 
-def assignment_text(assignment: hlo.BufferAssignment) -> str:
-    """A line for each allocation that has a slice, and under it a line for each range of bytes."""
+def assignment_text(module: hlo.Module, assignment: hlo.BufferAssignment) -> str:
+    """A line for each allocation that holds an array, and under it a line for each range of bytes."""
     tenants: dict[int, dict[hlo.Slice, list[str]]] = {}
-    for (name, index), place in sorted(assignment.slices.items(), key=lambda item: item[1]):
+    for (name, index), place in sorted(_of_arrays(module, assignment).items(), key=lambda item: item[1]):
         names = tenants.setdefault(place.allocation, {}).setdefault(place, [])
         names.append(name + format_index(index) if index else name)
     lines = []
@@ -86,3 +95,22 @@ def assignment_text(assignment: hlo.BufferAssignment) -> str:
         lines.append(f"allocation {number}: {size:,} bytes{role}")
         lines += [f"  [{place.offset}, {place.end}): {' '.join(names)}" for place, names in places.items()]
     return "\n".join(lines)
+
+
+def peak_bytes(module: hlo.Module, assignment: hlo.BufferAssignment) -> int:
+    """The size of the allocations that hold arrays."""
+    used = {place.allocation for place in _of_arrays(module, assignment).values()}
+    return sum(assignment.allocations[number].size for number in used)
+
+
+def _of_arrays(module: hlo.Module, assignment: hlo.BufferAssignment) -> dict[tuple[str, hlo.Index], hlo.Slice]:
+    """XLA also allocates the tables of tuples, and the scalars of reducers."""
+    calls = hlo.CallGraph(module)
+    arrays = {
+        (name, index)
+        for computation in filter(calls.runs_on_buffers, module.computations)
+        for instruction in computation.instructions
+        for index in instruction.shape.array_indices
+        for name in (instruction.name, instruction.path)
+    }
+    return {value: place for value, place in assignment.slices.items() if value in arrays}

@@ -51,6 +51,7 @@ class Checker:
     subject: Subject
     against: Subject | None
     properties: tuple[str, ...] = PROPERTIES
+    suspect: str = ""  # As for a trial.
 
     def check(
         self, module: hlo.Module, *, is_thorough: bool = False, measures_precision: bool = False
@@ -60,6 +61,7 @@ class Checker:
     def _check(self, module: hlo.Module, is_thorough: bool, measures_precision: bool) -> Outcome:
         outcome = Outcome()
         for trial in self._trials(module, outcome, is_thorough):
+            trial.suspect = self.suspect
             for name in self.properties:
                 self._run(name, _CHECKS[name], trial)
             if (
@@ -74,7 +76,8 @@ class Checker:
 
     def fails_like(self, module: hlo.Module, known: Failure) -> Failure | None:
         """The module's failure with the key of `known`, from checking no more than is needed to see it."""
-        failures = replace(self, properties=(known._check,)).check(module, is_thorough=True).failures
+        narrow = replace(self, properties=(known._check,), suspect=known.guilty_pass)
+        failures = narrow.check(module, is_thorough=True).failures
         return next((failure for failure in failures if key_of(failure) == key_of(known)), None)
 
     def _trials(self, module: hlo.Module, outcome: Outcome, is_thorough: bool) -> Iterator[Trial]:

@@ -122,6 +122,9 @@ def insert_copies(subject: Subject, module: hlo.Module, ordering: hlo.OrderingNa
 class Trial:
     """One module before a subject and its judges. With `is_thorough` it gets more time than a campaign gives."""
 
+    suspect = ""
+    """If given, only failures of this pass are of interest."""
+
     def __init__(
         self,
         module: hlo.Module,

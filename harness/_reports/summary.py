@@ -62,6 +62,7 @@ def _finding_json(entry: Entry) -> dict[str, Any]:
         "title": headline(finding),
         "message": finding.message,
         **{key: value for key, value in optional.items() if value},
+        **({} if finding.unrealistic is None else {"realistic": not finding.unrealistic}),
     }
 
 

@@ -5,11 +5,13 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from hlocheck import hlo
 
+PIPELINES = ("default", "assigned", "region", "after-scheduling", "memory-spaces")
+
 
 class PassRun(NamedTuple):
     """One pass on one module. `result` is the module afterwards, and `error` why the pass gave nothing.
 
-    `schedule` says where the order of `given` came from, if the pass needs one.
+    `schedule` says where the order of `given` came from, and is empty for a pass before scheduling.
     """
 
     name: str
@@ -28,3 +30,9 @@ class RunsPasses(Protocol):
 
     def passes(self, module: hlo.Module, is_thorough: bool) -> Iterator[PassRun]:
         """Each result after those that it was made from, so that the first wrong one names the guilty pass."""
+
+
+@runtime_checkable
+class AssignsBuffers(Protocol):
+    def assign_buffers(self, module: hlo.Module) -> hlo.BufferAssignment:
+        """The compiler's own assignment for a module that has its copies."""

@@ -52,17 +52,20 @@ class Subject:
             return question() if self.offers("own-time-limit") else guarded(question, self.timeout, self.name)
         except hlo.Unsupported:
             raise
-        except TimedOut as error:
-            failure = Failure("answers", "timeout", f"{self.name} hangs: {error}", gist(str(error)))
-        except hlo.MalformedFacts as error:
-            message = f"{self.name} gives malformed facts: {error}"
-            failure = Failure("well-formed", "malformed", message, gist(str(error)))
         except (Exception, SystemExit) as error:
             if type(error) is hlo.HloError:  # The set-up is at fault, such as a command that does not start.
                 raise
-            crash = str(error) if isinstance(error, Crashed) else describe_error(error)
-            failure = Failure("answers", "crash", f"{self.name} crashes: {crash}", gist(crash))
+            failure = self.failure_for(error)
         raise NoAnswer(self, failure)
+
+    def failure_for(self, error: BaseException) -> Failure:
+        if isinstance(error, TimedOut):
+            return Failure("answers", "timeout", f"{self.name} hangs: {error}", gist(str(error)))
+        if isinstance(error, hlo.MalformedFacts):
+            message = f"{self.name} gives malformed facts: {error}"
+            return Failure("well-formed", "malformed", message, gist(str(error)))
+        crash = str(error) if isinstance(error, Crashed) else describe_error(error)
+        return Failure("answers", "crash", f"{self.name} crashes: {crash}", gist(crash))
 
 
 def with_every_value_compared(facts: hlo.Facts, module: hlo.Module) -> hlo.Facts:

@@ -6,9 +6,8 @@ from pathlib import Path
 from hlocheck._xla.client import XlaAnalysis
 from hlocheck._xla.connection import Connection
 from hlocheck._xla.patched import PatchedXla
-from hlocheck._xla.pipelines import PIPELINES
 
-__all__ = ["PIPELINES", "analysis"]
+__all__ = ["analysis"]
 
 
 def analysis(sources: Sequence[Path] = (), timeout: float = 60, pipeline: str = "default") -> XlaAnalysis:

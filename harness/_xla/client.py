@@ -8,10 +8,11 @@ from typing import Any
 from hlocheck import hlo
 from hlocheck._subjects.external import require_xla_dialect
 from hlocheck._subjects.outgoing import Outgoing, is_kept_by_xla
-from hlocheck._subjects.passes import PassRun
+from hlocheck._subjects.passes import PIPELINES, PassRun
 from hlocheck._xla.connection import Connection
-from hlocheck._xla.pipelines import PIPELINES, run_pipeline
+from hlocheck._xla.pipelines import run_pipeline
 from hlocheck._xla.unit_test import unit_test
+from hlocheck.hlo._facts_json import read_assignment
 
 
 class XlaAnalysis:
@@ -57,6 +58,14 @@ class XlaAnalysis:
 
     def passes(self, module: hlo.Module, is_thorough: bool) -> Iterator[PassRun]:
         yield from run_pipeline(self._xla, self.pipeline, _as_xla_takes_it(module), is_thorough)
+
+    def assign_buffers(self, module: hlo.Module) -> hlo.BufferAssignment:
+        """XLA's BufferAssigner on a module that has its copies: for its schedule, or else for every order."""
+        require_xla_dialect(module)
+        outgoing = Outgoing(module)
+        answer = self._xla.ask(module, outgoing.text, "pass assign", "buffer assignment")
+        facts = hlo.Facts(module.name, {}, assignments={"sequential": read_assignment(answer["assignment"])})
+        return outgoing.restore(facts).assignments["sequential"]
 
     def close(self) -> None:
         """End the process now instead of at exit. A later request starts it again."""

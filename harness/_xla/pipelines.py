@@ -12,8 +12,6 @@ from hlocheck._xla import schedules
 from hlocheck._xla.connection import Connection
 from hlocheck.hlo._facts_json import read_assignment
 
-PIPELINES = ("default", "assigned", "region", "after-scheduling", "memory-spaces")
-
 _SCHEDULERS = (
     "DefaultMemoryScheduler",
     "ListMemoryScheduler",
@@ -53,7 +51,7 @@ def _variants(pipeline: str, release: str) -> list[_Variant]:
 
 
 class _Stopped(Exception):
-    """A pass gave no result, so nothing can follow it."""
+    """A pass gave no result, so nothing can follow it in this variant."""
 
     def __init__(self, run: PassRun) -> None:
         self.run = run
@@ -92,7 +90,10 @@ class _Pipeline:
         if self._name == "memory-spaces":
             _require_form_for_memory_spaces(self._copied)
         for variant in variants:
-            yield from self._after_copy_insertion(variant)
+            try:
+                yield from self._after_copy_insertion(variant)
+            except _Stopped as stopped:
+                yield stopped.run
 
     def _after_copy_insertion(self, variant: _Variant) -> Iterator[PassRun]:
         source, option = variant

@@ -87,7 +87,8 @@ class Setup:
             self.checker,
             self._listed_bugs,
             has_patch=bool(self.xla.sources),
-            is_compared_with_unpatched=bool(self.xla.sources) and self.analysis == self.regressions_from == "xla",
+            is_compared_with_unpatched=bool(self.xla.sources)
+            and self.analysis == self.regressions_from == "xla",
             minds_realism=self.analysis == "xla",
         )
 

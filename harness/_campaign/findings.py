@@ -74,7 +74,9 @@ def headline(finding: Finding) -> str:
 def evidence(finding: Finding) -> list[str]:
     lines = finding.message.splitlines()[1:]
     if finding.unrealistic:
-        lines.append(f"Front-end profile: not seen under it; this module has {', '.join(finding.unrealistic)}.")
+        lines.append(
+            f"Front-end profile: not seen under it; this module has {', '.join(finding.unrealistic)}."
+        )
     elif finding.unrealistic is not None:
         lines.append("Front-end profile: it still shows, for this module is within the profile.")
     return lines

@@ -37,7 +37,9 @@ def command(file: str, analysis: str, xla_sources: tuple[Path, ...], as_json: bo
         if own is None:
             facts = answerer.facts(module, request)
             own = facts.assignments.get(ordering)
-        packed = planning.pack(module, optimized.Analysis().facts(module, request) if own else facts, ordering)
+        packed = planning.pack(
+            module, optimized.Analysis().facts(module, request) if own else facts, ordering
+        )
     except (Crashed, TimedOut, hlo.Unsupported, hlo.HloError) as error:
         raise hlo.HloError(f"{file}: error: cannot assign buffers with {analysis}: {error}") from None
     chosen = own or packed

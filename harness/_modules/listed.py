@@ -45,6 +45,8 @@ class BugList:
         for bug in self.bugs:
             if (bug.has_trigger and bug not in triggered) or not (known := self._finding(bug)):
                 continue
+            if known.guilty_pass != new.guilty_pass:
+                continue
             if (causes.can_lead_to if bug.has_trigger else causes.explains)(known, new):
                 overlap = len(known.trigger & new.trigger) / (len(known.trigger | new.trigger) or 1)
                 is_alike = known.keys[0] == new.keys[0], new.keys[0] in known.keys, known.kind == new.kind

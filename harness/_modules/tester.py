@@ -176,6 +176,8 @@ class ModuleTester(Tester[hlo.Module]):
         )
 
     def explains(self, known: Finding, new: Finding) -> bool:
+        if known.guilty_pass != new.guilty_pass:
+            return False
         if known.listed_as:
             return known.listed_as[0] in new.listed_as[: 1 if new.is_shrunk else None]
         return causes.explains(known, new)
@@ -211,7 +213,9 @@ class ModuleTester(Tester[hlo.Module]):
         if tally.inputs and (patched := self._patched()):
             conclusions["patch"] = patched.conclude(tally.counts, tally.inputs)
             if CHANGED in tally.counts:
-                conclusions["patch"] += f"\nThe patch changed an answer on {tally.counts[CHANGED]:,.0f} of them."
+                conclusions["patch"] += (
+                    f"\nThe patch changed an answer on {tally.counts[CHANGED]:,.0f} of them."
+                )
         return conclusions
 
     @cached_property

@@ -103,7 +103,9 @@ def peak_bytes(module: hlo.Module, assignment: hlo.BufferAssignment) -> int:
     return sum(assignment.allocations[number].size for number in used)
 
 
-def _of_arrays(module: hlo.Module, assignment: hlo.BufferAssignment) -> dict[tuple[str, hlo.Index], hlo.Slice]:
+def _of_arrays(
+    module: hlo.Module, assignment: hlo.BufferAssignment
+) -> dict[tuple[str, hlo.Index], hlo.Slice]:
     """XLA also allocates the tables of tuples, and the scalars of reducers."""
     calls = hlo.CallGraph(module)
     arrays = {

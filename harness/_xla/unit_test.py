@@ -34,7 +34,8 @@ def unit_test(export: Export[hlo.Module]) -> str:
     environment = jinja2.Environment(trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
     environment.filters.update(name=lambda i: json.dumps(names.get(i, i.name)), index=_index)
     return environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
-        name="".join(word.capitalize() for word in re.findall(r"[A-Za-z0-9]+", Path(export.file_name).stem)) or "Finding",
+        name="".join(word.capitalize() for word in re.findall(r"[A-Za-z0-9]+", Path(export.file_name).stem))
+        or "Finding",
         # A backslash at the end of a comment would take the next line into it.
         comment=[line.rstrip("\\ ") for line in printable(str(failure)).splitlines()],
         hlo=_raw_string(hlo.to_text(renamed)),
@@ -54,7 +55,9 @@ def _copy_insertion_at_fault(export: Export[hlo.Module]) -> PassRun | None:
     if failure.witness is None:
         is_at_fault = "XLA's copy insertion" in failure.message
     else:
-        is_at_fault = failure.property == "planned" and oracles.judge(failure.module or given).status == "unsafe"
+        is_at_fault = (
+            failure.property == "planned" and oracles.judge(failure.module or given).status == "unsafe"
+        )
     return PassRun("copy-insertion", (), "", given, failure.module or given) if is_at_fault else None
 
 
@@ -71,10 +74,16 @@ def _raw_string(text: str) -> str:
 
 def _a_control_edge_would_do(run: PassRun | None, witness: oracles.Witness | None) -> bool:
     """Whether nothing orders the reader and the intruder, so that a fix may order them and keep the sharing."""
-    if not (run and witness and witness.reader and witness.intruder) or run.assignment or run.result.is_scheduled:
+    if (
+        not (run and witness and witness.reader and witness.intruder)
+        or run.assignment
+        or run.result.is_scheduled
+    ):
         return False
     reader, intruder = witness.reader, witness.intruder.instruction
-    return reader.parent is intruder.parent and not (_waits_for(reader, intruder) or _waits_for(intruder, reader))
+    return reader.parent is intruder.parent and not (
+        _waits_for(reader, intruder) or _waits_for(intruder, reader)
+    )
 
 
 def _waits_for(later: hlo.Instruction, earlier: hlo.Instruction) -> bool:

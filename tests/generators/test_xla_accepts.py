@@ -18,7 +18,6 @@ pytestmark = pytest.mark.xla
 @pytest.fixture(scope="module")
 def accepted():
     """Raises `Unsupported` for a module that XLA rejects. A crash comes after the verifier."""
-    _xla.prepare()
     with closing(_xla.analysis()) as xla:
 
         def ask(module):

@@ -1,4 +1,4 @@
-from hlocheck import hlo, optimized, planning
+from hlocheck import hlo, optimized, oracles, planning
 
 TEXT = """
 ENTRY main {
@@ -47,3 +47,33 @@ def test_a_schedule_lets_independent_values_share():
     """
     assert ["a", "b"] in sharing(text, "sequential")
     assert ["a"] in sharing(text, "dependency")
+
+
+def packed(text, ordering="dependency"):
+    module = hlo.parse(text)
+    assignment = planning.pack(module, optimized.Analysis().facts(module, hlo.Request()), ordering)
+    assert oracles.judge(module, oracles.Placement.from_assignment(assignment), ordering).status == "safe"
+    return assignment, {name.removeprefix("main/"): place for (name, _), place in assignment.slices.items()}
+
+
+def test_packing_reuses_the_output_and_leaves_what_is_read_only_alone():
+    assignment, places = packed(TEXT)
+    assert places["a"] == places["b"] == places["e"]
+    assert [sum(p.overlaps(places[name]) for p in places.values()) for name in "pk"] == [1, 1]
+    assert assignment.allocations[places["p"].allocation].parameter == (0, ())
+    assert not assignment.allocations[places["e"].allocation].is_temporary
+
+
+def test_two_small_values_take_the_bytes_of_a_large_dead_one():
+    assignment, places = packed("""
+    ENTRY main {
+      p = s32[] parameter(0)
+      large = s32[8] broadcast(p), dimensions={}
+      one = s32[1] slice(large), slice={[0:1]}
+      x = s32[2] concatenate(one, one), dimensions={0}
+      y = s32[4] concatenate(x, x), dimensions={0}
+      ROOT r = s32[1] slice(y), slice={[0:1]}
+    }
+    """)
+    assert places["large"].overlaps(places["x"]) and places["large"].overlaps(places["y"])
+    assert [a.size for a in assignment.allocations.values() if a.is_temporary] == [32]

@@ -118,7 +118,7 @@ def test_a_patch_replaces_a_function_for_callers_inside_the_wheel(xla):
 def test_a_patch_that_replaces_nothing_is_refused(tmp_path):
     (tmp_path / "typo.cc").write_text("namespace xla { bool MayInterfere() { return true; } }")
     with pytest.raises(hlo.HloError, match="would change nothing"):
-        _xla.prepare([tmp_path / "typo.cc"])
+        _xla.analysis([tmp_path / "typo.cc"])
 
 
 # Loads XLA's generated messages under a hollow package, so that none of TensorFlow's dependencies is needed.

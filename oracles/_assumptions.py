@@ -98,8 +98,10 @@ class Assumptions:
 
     def preloaded(self, fusion: Instruction) -> dict[Index, Slot | None]:
         """Each output that a scatter's kernel takes to hold its base, with the slot that has the base, if one has."""
-        root, found = fusion.callees[0].root, {}
-        for output in fusion.shape.array_indices if root.opcode == "scatter" else ():
+        if fusion.opcode != "fusion" or (root := fusion.callees[0].root).opcode != "scatter":
+            return {}
+        found = {}
+        for output in fusion.shape.array_indices:
             base, index = _behind(root.operands[sum(output)], (), ("bitcast",))
             found[output] = (base.number, index) if base.opcode == "parameter" else None
         return found

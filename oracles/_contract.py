@@ -28,6 +28,8 @@ def planning_excuse(case: Case, used_roots: bool) -> str | None:
     for found in case.irreparable():
         if isinstance(found, Witness) and found.intruder:
             updater = found.intruder.instruction
+            if found.kind == "assignment":
+                return f"the base of the scatter in {updater.name} is made inside the fusion"
             is_shared = found.kind == "outputs-overlap"
             return (
                 f"two outputs of {updater.name} update one operand in place"

@@ -10,6 +10,7 @@ from hlocheck.hlo import Module, OrderingName, Position, flatten
 from hlocheck.oracles._elements import Overlap
 from hlocheck.oracles._hazards import Sharing, hazards, outputs_overlap, over_operands
 from hlocheck.oracles._misplacement import (
+    bases_made_inside,
     misassigned,
     misplaced,
     not_preloaded,
@@ -51,7 +52,7 @@ def judge(
 
 
 def beyond_repair(module: Module, target: Targets = None) -> Verdict:
-    """Whether an update in place is wrong even if each of its operands is a copy of its own."""
+    """Whether an update is wrong even if each of its operands is a copy of its own."""
     return Panel(module, target).ask(lambda case: verdict_of(case.irreparable))
 
 
@@ -85,6 +86,7 @@ class Case:
     def irreparable(self) -> Iterator[Witness | Undecided]:
         semantics = self.semantics
         for updater in self.graph.held:
+            yield from bases_made_inside(semantics.assumptions, updater)
             updates = semantics.assumptions.promised_updates(updater).items()
             overlaps = [
                 Overlap(output, *slot) for output, slot in updates if updater.shape.at(output).byte_size

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from hlocheck.hlo import Instruction, Position, Slice
+from hlocheck.oracles._assumptions import Assumptions
 from hlocheck.oracles._executor import Token
 from hlocheck.oracles._placement import Memory, aliases_in, is_concat_bitcast, listed_at, size_of, updates_in
 from hlocheck.oracles._replay import NO_REPLAY, Replayer
@@ -12,6 +13,8 @@ from hlocheck.oracles._spans import Origin, Span, members
 from hlocheck.oracles._targets import Rule
 from hlocheck.oracles._verdicts import Undecided, Witness
 from hlocheck.oracles._words import name_of
+
+_LACKS_BASE = "scatters into storage that lacks its base: the kernel writes only the updates, and"
 
 
 def misassigned(memory: Memory) -> Iterator[Witness]:
@@ -112,11 +115,11 @@ def _written_at(memory: Memory, place: Slice) -> Iterator[Position]:
 
 
 def _apart(
-    memory: Memory, replayer: Replayer, result: Position, base: Position | None, event: str
+    memory: Memory, replayer: Replayer, result: Position, base: Position, event: str
 ) -> Iterator[Witness]:
     """A run up to an instruction whose result should lie on `base`, if it does not."""
-    here, there = memory.looks_at(result), memory.looks_at(base) if base else ()
-    if not here or (base and (not there or any(map(here[0].starts_with, there)))):
+    here, there = memory.looks_at(result), memory.looks_at(base)
+    if not (here and there) or any(map(here[0].starts_with, there)):
         return
     origin = memory.graph.origin_at(result)
     # The result of an async-start may be a merge in what it wraps.
@@ -130,17 +133,22 @@ def not_preloaded(memory: Memory, replayer: Replayer) -> Iterator[Witness]:
     """Scatter kernels whose output does not hold the base when they start."""
     assumptions = memory.graph.semantics.assumptions
     for fusion in memory.graph.held:
-        if fusion.opcode != "fusion":
-            continue
+        yield from bases_made_inside(assumptions, fusion)
         for output, slot in assumptions.preloaded(fusion).items():
-            base = slot and Position(fusion.operands[slot[0]], slot[1])
-            where = f"{name_of(base)} lies elsewhere" if base else "the base is made inside the fusion"
-            event = (
-                f"scatters into storage that lacks its base: the kernel writes only the updates, and {where}"
-            )
-            for witness in _apart(memory, replayer, Position(fusion, output), base, event):
-                if assumptions.has(Rule.SCATTER_WRITES_ONLY_UPDATES):
-                    yield witness
+            if slot:
+                base = Position(fusion.operands[slot[0]], slot[1])
+                event = f"{_LACKS_BASE} {name_of(base)} lies elsewhere"
+                found = _apart(memory, replayer, Position(fusion, output), base, event)
+                yield from (witness for witness in found if assumptions.has(Rule.SCATTER_WRITES_ONLY_UPDATES))
+
+
+def bases_made_inside(assumptions: Assumptions, fusion: Instruction) -> Iterator[Witness]:
+    """Scatter kernels whose base is in no storage at all, so that no placement suits them."""
+    for output, slot in assumptions.preloaded(fusion).items():
+        if slot is None and assumptions.has(Rule.SCATTER_WRITES_ONLY_UPDATES):
+            result = Position(fusion, output)
+            text = f"{name_of(result)} {_LACKS_BASE} the base is made inside the fusion."
+            yield Witness(text, (fusion,), intruder=result, kind="assignment")
 
 
 def on_read_only(

@@ -15,7 +15,7 @@ from hlocheck._dumps.reading import Contents, Loader, read_dump
 from hlocheck.oracles import Placement, Target, Verdict, Witness, judge
 from hlocheck.oracles._judge import beyond_repair
 
-_WITHIN = ("in-place", "element-order", "outputs-overlap")
+_WITHIN = ("in-place", "element-order", "outputs-overlap", "assignment")
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,14 @@ def test_the_first_target_with_a_rule(rule, having, lacking):
     assert not any(has_rule(Target.named(name), rule) for name in lacking.split())
 
 
+def test_no_copy_repairs_a_scatter_whose_base_is_made_inside():
+    (checked,) = hlocheck.check_dump(
+        JUDGED / "scatter_base_inside_fusion_doubtful.hlo", target="jaxlib-0.12.1-gpu"
+    )
+    assert checked.witness.text.endswith("and the base is made inside the fusion.")
+    assert checked.blame == "No copy can repair this."
+
+
 def test_names_of_targets():
     assert all(Target.named(str(target)) == target for target in Target.all())
     assert {target.backend for target in Target.all()} == {None, "cpu", "gpu", "tpu"}

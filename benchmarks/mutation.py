@@ -1,7 +1,7 @@
 """Mutation testing of reference/ and optimized/, judged by the generated properties alone.
 
-Each mutant of a random sample meets the modules of one campaign until a property fails. Survivors that
-mutation_equivalent.tsv lists are left out of the score. Exits 1 if the score is below 95%.
+Each mutant of a random sample meets the modules of one campaign, checked as `fuzz` checks them, until a property
+fails. Survivors that mutation_equivalent.tsv lists are left out of the score. Exits 1 if the score is below 99%.
 """
 
 import csv
@@ -10,13 +10,12 @@ import importlib
 import multiprocessing
 import resource
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Sequence
 from importlib.machinery import SourceFileLoader
-from itertools import product
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import click
@@ -25,17 +24,18 @@ from mutation_operators import Mutant, mutants_of
 from hlocheck import hlo, optimized, reference
 from hlocheck._modules.sources import RandomModules
 from hlocheck._properties.checker import Checker
-from hlocheck._subjects.subject import Subject
+from hlocheck._properties.differences import first_difference
+from hlocheck._subjects.subject import NoAnswer, Subject
 
 PACKAGES = {"reference": reference, "optimized": optimized}
-# The oracle cannot fault a mutant whose facts are the original's, so these cheap properties decide.
-PROPERTIES = ("answers", "well-formed", "agreement", "incremental")
-# Code for large modules never runs on generated ones, unless these thresholds come down.
-LOW_THRESHOLDS = {"PACKED_ROWS": 0, "MANY_SLOTS": 0, "MANY_OPERANDS": 2, "MANY_OUTPUTS": 1, "BLOCK_BITS": 600}
-TARGET = 0.95
-TIMEOUT = 10
+# The other properties cannot fault a mutant whose facts are the original's, so these cheap ones decide.
+PROPERTIES = ("answers", "well-formed", "agreement", "incremental", "invariance")
+OF_THE_ORACLE = ("flow", "must-alias", "buffer", "sharing", "planned")
+TARGET = 0.99
+TIMEOUT = 5
+MODULES_FOR_THE_ORACLE = 300
 MEMORY_BYTES = 4 << 30
-MODULES_FOR_AN_EQUIVALENT = 60
+MODULES_FOR_AN_EQUIVALENT = 30
 
 
 def import_mutated(mutant: Mutant) -> Any:
@@ -52,56 +52,61 @@ def import_mutated(mutant: Mutant) -> Any:
         return importlib.import_module(package)
 
 
-@contextmanager
-def thresholds(lowered: bool) -> Iterator[None]:
-    parts = [part for name, part in sys.modules.items() if name.startswith("hlocheck.optimized.")]
-    usual = {
-        (part, name): vars(part)[name] for part, name in product(parts, LOW_THRESHOLDS) if name in vars(part)
-    }
-    for part, name in usual if lowered else ():
-        setattr(part, name, LOW_THRESHOLDS[name])
-    yield
-    for (part, name), value in usual.items():
-        setattr(part, name, value)
+class Death(NamedTuple):
+    """How a mutant was killed, and what becomes of it with no second analysis: "oracle", "broken" or "alive"."""
+
+    cause: str
+    alone: str
 
 
-def cause_of_death(mutant: Mutant, modules: Sequence[hlo.Module]) -> str | None:
+def death_of(mutant: Mutant, modules: Sequence[hlo.Module]) -> Death | None:
     name = mutant.path.parent.name
     try:
         mutated = import_mutated(mutant).Analysis()
     except Exception:
-        return "on import"
-
-    def failures(analysis: hlo.Analysis, module: hlo.Module) -> list[Any]:
-        # The optimized analysis is the quicker judge, also of its own mutants.
-        judge = Subject("optimized", optimized.Analysis(), TIMEOUT)
-        return Checker(Subject(name, analysis, TIMEOUT), judge, PROPERTIES).check(module).failures
-
+        return Death("on import", "broken")
+    original = PACKAGES[name].Analysis()
+    # The optimized analysis is the quicker judge, also of its own mutants.
+    judge = Subject("optimized", optimized.Analysis(), TIMEOUT)
     for number, module in enumerate(modules):
-        lowered = name == "optimized" and number % 4 == 3
-        with thresholds(lowered):
-            found = failures(mutated, module)
-        if found and not failures(PACKAGES[name].Analysis(), module):
-            needs_them = lowered and not failures(mutated, module)
-            return f"by {found[0].property} at module {number}{', with low thresholds' * needs_them}"
+        found = Checker(Subject(name, mutated, TIMEOUT), judge, PROPERTIES).check(module).failures
+        if found and not Checker(Subject(name, original, TIMEOUT), judge, PROPERTIES).check(module).failures:
+            is_broken = found[0].property in ("answers", "well-formed")
+            alone = (
+                "broken" if is_broken else fate_before_the_oracle(Subject(name, mutated, TIMEOUT), modules)
+            )
+            return Death(f"by {found[0].property} at module {number}", alone)
     return None
 
 
-def in_own_process(mutant: Mutant, modules: Sequence[hlo.Module]) -> str | None:
+def fate_before_the_oracle(mutated: Subject, modules: Sequence[hlo.Module]) -> str:
+    """Asks the oracle only about modules on which the mutant's facts differ, so it may find less than `fuzz`."""
+    for module in map(hlo.flatten, modules[:MODULES_FOR_THE_ORACLE]):
+        try:
+            facts = mutated.facts(module, hlo.Request())
+        except NoAnswer:
+            return "broken"
+        if first_difference(facts, optimized.Analysis().facts(module, hlo.Request())):
+            if failures := Checker(mutated, None, OF_THE_ORACLE).check(module).failures:
+                return "oracle" if failures[0].kind == "unsound" else "broken"
+    return "alive"
+
+
+def in_own_process(mutant: Mutant, modules: Sequence[hlo.Module]) -> Death | None:
     def work(pipe: Connection) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
-        pipe.send(cause_of_death(mutant, modules))
+        pipe.send(death_of(mutant, modules))
 
     ours, theirs = multiprocessing.Pipe()
     process = multiprocessing.get_context("fork").Process(target=work, args=(theirs,))
     process.start()
     theirs.close()
     try:
-        cause: str | None = ours.recv()
+        death: Death | None = ours.recv()
     except EOFError:
         raise click.ClickException(f"the process of {mutant.name} died without a verdict") from None
     process.join()
-    return cause
+    return death
 
 
 def read_equivalents() -> dict[str, str]:
@@ -125,27 +130,22 @@ def main(names: tuple[str, ...], size: int, seed: int, count: int) -> None:
     sample = [mutant for mutant in every if mutant.name in names] if names else every[:size]
     modules = [RandomModules().draw(seed, number).input for number in range(count)]
     equivalents = read_equivalents()
-    causes: list[str] = []
-    survivors = 0
+    fates, survivors = Counter[str](), 0
     for mutant in sample:
         is_listed = mutant.name in equivalents
-        cause = in_own_process(mutant, modules[:MODULES_FOR_AN_EQUIVALENT] if is_listed else modules)
-        if cause:
-            causes.append(cause)
-        survivors += not cause and not is_listed
-        verdict = (
-            f"killed {cause}{', BUT LISTED' * is_listed}"
-            if cause
-            else "equivalent"
-            if is_listed
-            else "SURVIVED"
-        )
+        if death := in_own_process(mutant, modules[:MODULES_FOR_AN_EQUIVALENT] if is_listed else modules):
+            fates[death.alone] += 1
+            verdict = f"killed {death.cause}{', BUT LISTED' * is_listed} ({death.alone})"
+        else:
+            survivors += not is_listed
+            verdict = "equivalent" if is_listed else "SURVIVED"
         click.echo(f"{mutant.name}\t{verdict}\t{mutant.place}\t{mutant.change}")
-    killed, lowered = len(causes), sum("thresholds" in cause for cause in causes)
+    killed = fates.total()
     score = killed / max(1, killed + survivors)
     click.echo(
         f"{len(sample)} of {len(every)} mutants, {len(sample) - killed - survivors} equivalent. Of the other "
-        f"{killed + survivors}, {killed} are killed ({score:.1%}), {lowered} of them only with low thresholds."
+        f"{killed + survivors}, {killed} are killed ({score:.1%}). With no second analysis, {fates['broken']} crash, "
+        f"hang or give malformed facts, and the oracle shows {fates['oracle']} more to be unsound."
     )
     raise SystemExit(score < TARGET)
 

@@ -4,6 +4,7 @@ Each fault is put into a copy of its package, which `fuzz --fail-fast` then test
 """
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -55,24 +56,28 @@ def first_finding(fault: Mapping[str, str], options: list[str]) -> tuple[int, di
     return summary["modules"], next(iter(summary["findings"]), None)
 
 
+def _cpu_seconds() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, metavar="[FAULT]...")
 @click.option("--seed", default=1, show_default=True)
 @click.option("--time", "seconds", default=15.0, show_default=True, help="After this long a fault is missed.")
+@click.option("--examples", default=10**9, help="Or after this many modules, which suits a busy machine.")
 @click.option("--against", default="reference", show_default=True)
 @click.option("-j", "--jobs", default=2, show_default=True)
-def main(names: tuple[str, ...], seed: int, seconds: float, against: str, jobs: int) -> None:
+def main(names: tuple[str, ...], seed: int, seconds: float, examples: int, against: str, jobs: int) -> None:
     faults = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    options = (
-        f"--seed {seed} --time {seconds} --against {against} -j {jobs} --fail-fast --shrink-time 0.01 --json"
-    )
+    options = f"--seed {seed} --time {seconds} --examples {examples} --against {against} -j {jobs} --fail-fast --shrink-time 0.01 --json"
     found = 0
     for name in names or faults:
+        before = _cpu_seconds()
         modules, finding = first_finding(faults[name], options.split())
         found += finding is not None
         verdict = f"{finding['property']} after {finding['seconds']:.1f} s" if finding else "MISSED"
-        click.echo(f"{name:50} {modules:6,} modules  {verdict}")
-    click.echo(f"{found} of {len(names or faults)} found within {seconds:g} s each.")
+        click.echo(f"{name:50} {modules:6,} modules {_cpu_seconds() - before:5.1f} CPU s  {verdict}")
+    click.echo(f"{found} of {len(names or faults)} found.")
     raise SystemExit(found < len(names or faults))
 
 

@@ -9,6 +9,7 @@ import os
 import statistics
 import tempfile
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 from pathlib import Path
 from random import Random
 
@@ -33,6 +34,7 @@ _GROWTH = {
     "loops in a row": (speed_modules.loops_in_a_row, 200),
 }
 _EDITS = 200
+_QUERIES = 1_000_000
 _SAMPLED_PAIRS = 2_000
 _ALL_PAIRS = ("--ordering", "dependency")
 
@@ -55,6 +57,7 @@ def whole_process(path: Path, module: hlo.Module, xla: Path | None) -> Iterator[
         for _ in range(3)
     ]
     ours, size = min(runs, key=lambda run: run.seconds), module.instruction_count
+    their_query = None
     yield Figure("whole process", ours.seconds, "s")
     yield Figure("its memory", ours.megabytes, "MB", at_most=600 if size < 2 * _LARGE else 4096)
     if xla:
@@ -64,9 +67,7 @@ def whole_process(path: Path, module: hlo.Module, xla: Path | None) -> Iterator[
             "XLA's time / ours", theirs.seconds / ours.seconds, "x", f"XLA {theirs.seconds:.2f} s", needed
         )
         value_count = len(theirs.answer["interference"]["dependency"]["partners"])
-        yield Figure(
-            "XLA's time / its queries", theirs.seconds / max(1, math.comb(value_count, 2)) * 1e6, "us"
-        )
+        their_query = theirs.seconds / max(1, math.comb(value_count, 2))
         our_count, their_count = (run.answer["interference"]["dependency"]["count"] for run in (ours, theirs))
         detail = f"XLA counts {their_count:,}"
         yield Figure(
@@ -76,6 +77,7 @@ def whole_process(path: Path, module: hlo.Module, xla: Path | None) -> Iterator[
             detail,
             at_most=their_count // 1000,
         )
+    yield from one_query(module, their_query)
 
 
 def stages(path: Path, module: hlo.Module, xla: Path | None) -> Iterator[Figure]:
@@ -97,8 +99,8 @@ def stages(path: Path, module: hlo.Module, xla: Path | None) -> Iterator[Figure]
             )
 
 
-def one_query(module: hlo.Module) -> Iterator[Figure]:
-    """Each query is the first that its ordering is asked, so it pays for whatever it needs."""
+def one_query(module: hlo.Module, theirs: float | None) -> Iterator[Figure]:
+    """A first query pays for whatever it needs. `theirs` is the seconds that XLA takes for one of many."""
     aliases, rng = optimized.Aliases(optimized.Dataflow(module)), Random(0)
     all_pairs, _ = timed(lambda: optimized.Ordering(aliases).interference(pairs=False))
     is_compared = aliases.dataflow.call_graph.is_control_flow
@@ -113,9 +115,16 @@ def one_query(module: hlo.Module) -> Iterator[Figure]:
         10 if module.instruction_count >= _LARGE else -math.inf,
     )
     yield Figure("all pairs / a first query", all_pairs / statistics.mean(seconds), "x", detail, needed)
-    ordering, pairs = optimized.Ordering(aliases), [rng.choices(values, k=2) for _ in range(200)]
-    again = min(timed(lambda: [ordering.may_interfere(*pair) for pair in pairs])[0] for _ in range(3))
-    yield Figure("a query, once the order is known", again / len(pairs) * 1e6, "us")
+    ordering, pairs = optimized.Ordering(aliases), [rng.choices(values, k=2) for _ in range(_QUERIES)]
+    first, again = (
+        timed(lambda: sum(starmap(ordering.may_interfere, pairs)))[0] / _QUERIES for _ in range(2)
+    )
+    yield Figure(f"a query, of the first {_QUERIES:,}", first * 1e6, "us")
+    yield Figure("a query, once the order is known", again * 1e6, "us")
+    if theirs:
+        yield Figure(
+            "our first queries / XLA's", first / theirs, "x", f"XLA {theirs * 1e6:.2f} us", at_most=5
+        )
 
 
 def updates(original: hlo.Module) -> Iterator[Figure]:
@@ -146,7 +155,6 @@ def measure_module(module: hlo.Module, text: str, xla: Path | None, folder: Path
     path.write_text(text, encoding="utf-8")
     yield from whole_process(path, module, xla)
     yield from stages(path, module, xla)
-    yield from one_query(module)
     yield from updates(module)
     differences = speed_sampling.differences(module, _SAMPLED_PAIRS)
     yield Figure(
@@ -195,9 +203,18 @@ def small_modules(xla: Path | None, folder: Path) -> Iterator[Figure]:
 @click.option(
     "--growth/--no-growth", "with_growth", default=True, help="Time synthetic modules at two sizes."
 )
-def main(files: tuple[str, ...], with_xla: bool, with_growth: bool) -> None:
+@click.option(
+    "--beside", metavar="COMMAND", help="Only time `test`, beside this `hlocheck` of another version."
+)
+def main(files: tuple[str, ...], with_xla: bool, with_growth: bool, beside: str | None) -> None:
     verdicts = []
     with tempfile.TemporaryDirectory() as scratch:
+        if beside:
+            raise SystemExit(
+                not report(
+                    "`test` on the other version's modules", speed_harness.testing(beside, Path(scratch))
+                )
+            )
         try:
             xla = speed_processes.xla_facts() if with_xla else None
             texts = {name: read_text(name) for name in files} or {

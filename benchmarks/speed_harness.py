@@ -19,6 +19,7 @@ from hlocheck.generators._coverage import CoveringOrder
 from hlocheck.generators._plans import FEATURES, Options, swarm_plan
 
 _MODULES = 1_000
+_TESTED_MODULES = 100
 
 
 def with_loops(size: int) -> Iterator[hlo.Module]:
@@ -69,6 +70,20 @@ def fuzzing(xla: Path | None, folder: Path) -> Iterator[Figure]:
             yield Figure("our time / XLA's", run.seconds / theirs, "x", detail, at_most=limit)
     gain = runs["none"].answer["seconds"] / fuzz(2, "none").answer["seconds"]
     yield Figure("rate on two cores / on one", gain, "x", at_least=1.7)
+
+
+def testing(other: str, folder: Path) -> Iterator[Figure]:
+    """Whole processes, so both versions pay for starting."""
+    generate = [other, "generate", "--seed", "1", "--examples", str(_TESTED_MODULES), "--out", str(folder)]
+    subprocess.run(generate, check=True, capture_output=True)
+    for against in ("none", "reference"):
+        options = ["test", *sorted(folder.iterdir()), "--json", "-j", 1, "--against", against]
+        theirs, ours = (
+            speed_processes.run(*command, *options).seconds for command in ([other], speed_processes.HLOCHECK)
+        )
+        yield Figure(
+            f"against {against}: our time / theirs", ours / theirs, "x", f"theirs {theirs:.1f} s", at_most=0.5
+        )
 
 
 def _xla_seconds(xla: Path, folder: Path) -> float:

@@ -15,9 +15,6 @@ from hlocheck.optimized._reachability import Reachability, predecessors
 _MOST_VALUES_IN_A_TABLE = 46_000  # Their rows take 256 MB.
 _RULES = ("executes_before", "defined_before", "use_before_definition", "live_range_strictly_before")
 
-_Entry = tuple[bytes, int, int]
-"""A value's row of those that are strictly after it, and the byte and the bit that stand for it in a row."""
-
 
 class Ordering(hlo.Ordering):
     aliases: Aliases
@@ -31,7 +28,8 @@ class Ordering(hlo.Ordering):
         self._reachability = Reachability()
         self._matrix: Matrix | None = None
         self._edges: Edges = predecessors
-        self._table: dict[Value, _Entry] = {}
+        self._columns: dict[Value, int] = {}
+        self._rows: list[bytes] = []
         self._queries = 0
 
     def _reuse(self, matrix: Matrix, edges: Edges) -> None:
@@ -126,8 +124,10 @@ class Ordering(hlo.Ordering):
         )
 
     def may_interfere(self, a: Value, b: Value) -> bool:
-        if (first := self._table.get(a)) and (second := self._table.get(b)):
-            return not (first[0][second[1]] & second[2] or second[0][first[1]] & first[2] or first is second)
+        columns = self._columns
+        if (i := columns.get(a)) is not None and (j := columns.get(b)) is not None:
+            rows = self._rows
+            return not (rows[i][j >> 3] >> (j & 7) & 1 or rows[j][i >> 3] >> (i & 7) & 1 or i == j)
         self._queries += 1
         if self._queries == self.dataflow._thresholds.queries:
             self._fill_table()
@@ -140,11 +140,11 @@ class Ordering(hlo.Ordering):
             return
         matrix = self._matrix or self._matrix_type(self.aliases)
         if len(matrix.slots) <= _MOST_VALUES_IN_A_TABLE:
-            width, rows = len(matrix.slots) // 8 + 1, matrix.later(self._edges_in_use)
-            self._table = {
-                self.dataflow._value(slot): (row.to_bytes(width, "little"), column >> 3, 1 << (column & 7))
-                for column, (slot, row) in enumerate(zip(matrix.slots, rows, strict=True))
-            }
+            width = len(matrix.slots) // 8 + 1
+            self._rows = [row.to_bytes(width, "little") for row in matrix.later(self._edges_in_use)]
+            # With the dataflow's own objects as keys, a look-up need not compare their parts.
+            values = dict(zip(self.dataflow._table.uses, self.dataflow.values, strict=True))
+            self._columns = {values[slot]: column for column, slot in enumerate(matrix.slots)}
 
     @property
     def _edges_in_use(self) -> Edges | None:

@@ -187,7 +187,7 @@ def test_a_changed_rule_still_holds_after_many_queries():
     for ordering_type, answer in ((optimized.Ordering, True), (Careless, False)):
         ordering = ordering_type(optimized.Aliases(dataflow))
         answers = {ordering.may_interfere(*dataflow.values) for _ in range(2 * Thresholds().queries)}
-        assert (answers, bool(ordering._table)) == ({answer}, answer)
+        assert (answers, bool(ordering._rows)) == ({answer}, answer)
 
 
 def test_the_two_implementations_do_not_mix():

@@ -23,7 +23,7 @@ def wide_tuples_are_not_relinked(monkeypatch):
 
 def the_table_is_empty(monkeypatch):
     def fill(ordering):
-        ordering._table = dict.fromkeys(ordering.dataflow.values, (b"\x00", 0, 1))
+        ordering._columns, ordering._rows = dict.fromkeys(ordering.dataflow.values, 0), [b"\0"]
 
     monkeypatch.setattr(optimized.Ordering, "_fill_table", fill)
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import hashlib
 import re
 import textwrap
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, get_args
 
 from hlocheck import hlo
-from hlocheck._subjects.outcome import Kind, Listing
+from hlocheck._subjects.outcome import Failure, Kind, Listing
 from hlocheck._text import printable
 
 FORMAT = 1
@@ -144,6 +145,10 @@ class Saved:
         kinds = "|".join(get_args(Kind)).upper()
         title = re.search(rf"(?m)^{_MARK} (?:{kinds}) ([a-z-]+): ", self.text)
         return title[1] if title else None
+
+    def own_first(self, failures: Iterable[Failure]) -> list[Failure]:
+        """The failures of its input, led by the one that the file is about."""
+        return sorted(failures, key=lambda failure: failure.property != self.failed_property)
 
     @property
     def origin(self) -> str:

@@ -109,7 +109,8 @@ class Worker(Generic[Input]):
             origin = f"seed {task.seed}, {self.tester.noun} {number}{f' ({case.note})' * bool(case.note)}"
             outcome, repairs = self._check(case.input, number)
             sightings = [
-                self.tester.finding(case.input, [f], origin, is_shrunk=False) for f in outcome.failures
+                self.tester.finding(case.input, [f, *outcome.failures], origin, is_shrunk=False)
+                for f in outcome.failures
             ]
             yield self._checked(case.input, outcome, sightings, repairs, origin)
             if (sightings and task.stops_at_a_failure) or (
@@ -129,8 +130,8 @@ class Worker(Generic[Input]):
             yield Unreadable(str(error))
             return
         outcome, repairs = self._check(input)
-        # The failure that the file is about comes first. A property that held when it was saved has failed since.
-        failures = sorted(outcome.failures, key=lambda failure: failure.property != saved.failed_property)
+        # A baseline does not vouch for a property that held when its file was saved.
+        failures = saved.own_first(outcome.failures)
         held = saved.field("Passes").split(", ") if task.role == "known" else []
         is_fixed = task.role == "known" and saved.failed_property in passed_properties(outcome)
         is_about = (

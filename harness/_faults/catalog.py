@@ -1,13 +1,11 @@
 """The faults by name."""
 
-from collections.abc import Callable
 from difflib import get_close_matches
-from functools import partial
 from typing import Literal, NamedTuple
 
 from hlocheck._faults import aliasing, eager_phis, elision, flow, ordering, pruning
-from hlocheck._faults.variants import WithoutUpdates, WithOwnCopyInsertion, with_rules
-from hlocheck.hlo import Analysis, HloError
+from hlocheck._faults.variants import Seeding
+from hlocheck.hlo import HloError
 
 Effect = Literal["unsound", "imprecise", "crash", "non-termination"]
 
@@ -19,7 +17,7 @@ class Fault(NamedTuple):
     fix: str | None
     effect: Effect
     size: int
-    make: Callable[[], Analysis] | None
+    make: Seeding | None
     note: str = ""
 
     @property
@@ -27,17 +25,25 @@ class Fault(NamedTuple):
         return self.size * 3 // 2 + 2
 
 
-def _analysis(*subclasses: type) -> Callable[[], Analysis]:
-    return partial(with_rules, *subclasses)
+def _analysis(*subclasses: type) -> Seeding:
+    return Seeding(subclasses)
 
 
-def _afresh(*subclasses: type) -> Callable[[], Analysis]:
-    return partial(WithoutUpdates, *subclasses)
+def _afresh(*subclasses: type) -> Seeding:
+    return Seeding(subclasses, follows_edits=False)
 
 
-def _planning(*subclasses: type) -> Callable[[], Analysis]:
-    return partial(WithOwnCopyInsertion, *subclasses)
+def _planning(*subclasses: type) -> Seeding:
+    return Seeding(removal_rules=subclasses)
 
+
+# The root guard hides this fault of the sequential order, so copy removal in a schedule goes without it.
+_ROOT_PRECEDES_LATER = Seeding(
+    (ordering.RootPrecedesLaterInstructions,),
+    (ordering.RootPrecedesLaterAndIsOnlyAUse,),
+    follows_edits=False,
+    only_in_schedules=True,
+)
 
 # fmt: off
 FAULTS = (
@@ -57,7 +63,7 @@ FAULTS = (
     Fault("while-init-dead-in-condition", "4255e69589", "unsound", 6, _analysis(ordering.WhileInitDeadInCondition)),
     Fault("root-guard-same-computation-only", "4255e69589", "unsound", 5,
           _analysis(ordering.RootGuardSameComputationOnly)),
-    Fault("root-precedes-later-instructions", "c46609f50c", "unsound", 18, elision.RootPrecedesLaterInPlans),
+    Fault("root-precedes-later-instructions", "c46609f50c", "unsound", 18, _ROOT_PRECEDES_LATER),
     Fault("later-branch-use-interferes", "f361ff6e22", "imprecise", 7, _analysis(ordering.LaterBranchUseInterferes)),
 
     Fault("slice-match-first-index-only", "4f205dd81d", "unsound", 9, None,

@@ -3,11 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from hlocheck import optimized
-from hlocheck._faults.ordering import RootPrecedesLaterAndIsOnlyAUse, RootPrecedesLaterInstructions
-from hlocheck._faults.variants import with_rules
-from hlocheck.hlo import CallGraph, Computation, Facts, Instruction, Module, Position, Request
-from hlocheck.planning import insert_copies
+from hlocheck.hlo import CallGraph, Computation, Instruction, Position
 from hlocheck.planning._coalescing import Coalescer, Content
 from hlocheck.planning._insertion import CopyInsertion
 
@@ -108,21 +104,3 @@ class JudgesBranchAlone(_KnowsDefiners):
         conditional, definer = calls.callers(branch)[0], self.definer(content)
         others = (other for other in conditional.callees if other is not branch)
         return definer is conditional or any(calls.is_nested_in(definer, other) for other in others)
-
-
-class RootPrecedesLaterInPlans:
-    """The root guard hides this fault of the sequential order, so copy removal in a schedule goes without it."""
-
-    offers = optimized.Analysis.offers
-
-    def __init__(self) -> None:
-        self._answering = with_rules(RootPrecedesLaterInstructions)
-        self._judge = with_rules(RootPrecedesLaterAndIsOnlyAUse)
-
-    def facts(self, module: Module, request: Request) -> Facts:
-        return self._answering.facts(module, request)
-
-    def insert_copies(self, module: Module) -> Module:
-        if module.is_scheduled:
-            return insert_copies(module, self._judge, "sequential")
-        return insert_copies(module, optimized.Analysis())

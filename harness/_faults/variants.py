@@ -1,10 +1,49 @@
 """The optimized analysis and the copy insertion with some of their classes replaced by subclasses."""
 
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 from hlocheck import optimized
-from hlocheck.hlo import Analysis, Facts, Module, Request
+from hlocheck.hlo import Analysis, Module
 from hlocheck.planning._insertion import CopyInsertion
+
+
+class Seeding(NamedTuple):
+    """Where a fault goes. Calling this makes the analysis that has it.
+
+    `rules` replace classes of the analysis. With `removal_rules` it inserts copies itself, by those rules too.
+    `follows_edits` is false for a fault in a step that an update does not take, since the two would then differ for no
+    reason of XLA's.
+    """
+
+    rules: tuple[type, ...] = ()
+    removal_rules: tuple[type, ...] = ()
+    follows_edits: bool = True
+    only_in_schedules: bool = (
+        False  # Whether copies are removed by the schedule, and rightly if there is none.
+    )
+
+    def __call__(self) -> Analysis:
+        analysis: Any = with_rules(*self.rules)
+        if not self.follows_edits:
+            analysis = _FactsAlone(analysis)
+        if self.removal_rules:
+            analysis.insert_copies = self._insert_copies
+        result: Analysis = analysis
+        return result
+
+    def _insert_copies(self, module: Module) -> Module:
+        if self.only_in_schedules and not module.is_scheduled:
+            return CopyInsertion(optimized.Analysis()).run(module)
+        rules = (*self.removal_rules, *self.rules)
+        ordering = "sequential" if self.only_in_schedules else "dependency"
+        insertion: CopyInsertion = _replacing(CopyInsertion, rules)(with_rules(*rules), ordering)
+        return insertion.run(module)
+
+
+class _FactsAlone:
+    def __init__(self, analysis: optimized.Analysis) -> None:
+        self.facts, self.offers = analysis.facts, analysis.offers
 
 
 def with_rules(*subclasses: type) -> Analysis:
@@ -13,33 +52,11 @@ def with_rules(*subclasses: type) -> Analysis:
     return analysis
 
 
+@cache
 def _replacing(owner: type, subclasses: tuple[type, ...]) -> Any:
     """A class names its parts in attributes that end in `_type`, and so may those parts."""
-    chosen = next((subclass for subclass in subclasses if issubclass(subclass, owner)), owner)
+    bases = tuple(subclass for subclass in subclasses if issubclass(subclass, owner)) or (owner,)
+    chosen = bases[0] if len(bases) == 1 else type(owner.__name__, bases, {})
     parts = {name: getattr(chosen, name) for name in dir(chosen) if name.endswith("_type")}
     replaced = {name: _replacing(part, subclasses) for name, part in parts.items()}
     return chosen if replaced == parts else type(chosen.__name__, (chosen,), replaced)
-
-
-class WithoutUpdates:
-    """For a fault in a step that an update does not take, so that the two would differ for no reason of XLA's."""
-
-    offers = optimized.Analysis.offers
-
-    def __init__(self, *subclasses: type) -> None:
-        self._analysis = with_rules(*subclasses)
-
-    def facts(self, module: Module, request: Request) -> Facts:
-        return self._analysis.facts(module, request)
-
-
-class WithOwnCopyInsertion(optimized.Analysis):
-    """Its facts are right. The fault is in its copy insertion, or in the rules by which that judges removal."""
-
-    def __init__(self, *subclasses: type) -> None:
-        self._judge = with_rules(*subclasses)
-        self._insertion_class = _replacing(CopyInsertion, subclasses)
-
-    def insert_copies(self, module: Module) -> Module:
-        insertion: CopyInsertion = self._insertion_class(self._judge)
-        return insertion.run(module)

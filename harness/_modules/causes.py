@@ -1,19 +1,25 @@
 """Which failures on modules have one cause.
 
-A shrunk module keeps only the structures that its bug needs: its *trigger*. So a finding explains a failure whose
-module has that trigger, and that either looks like one of its own or can follow from it.
+Shrinking takes from a module whatever its failure does not need. What is left is the *trigger*: with any part of it
+removed, the failure goes away. A finding explains a new failure only if that needs the same trigger, and either is
+of the same sort or is shown to follow from the finding's.
 """
 
 from collections.abc import Callable
 
 from hlocheck import hlo
 from hlocheck._campaign.findings import Finding
-from hlocheck.generators._features import features_of
+from hlocheck._properties.checker import PROPERTIES
+from hlocheck._properties.plans import OWN_COPY_INSERTION
+from hlocheck._subjects.outcome import Failure
+from hlocheck.generators._features import FEATURES, features_of
 
-_ABOUT_PAIRS = ("buffer", "sharing")
+OVERWRITES_ITS_OPERAND = "overwrites its operand"
+
 _ABOUT_PLANS = ("planned", "copies")
 _WRONG_ANSWERS = ("malformed", "unsound")
 _NO_ANSWERS = ("crash", "timeout")
+_MISSING_PAIR = ("buffer/unsound/", "sharing/unsound/", "agreement/mismatch/missing pair")
 # Any member of a family will usually do for a bug, and the reducer cannot turn one into another.
 _FAMILIES = {
     "update": (
@@ -23,72 +29,105 @@ _FAMILIES = {
     "transfer": ("copy-start", "all-gather-start", "collective-permute-start", "send", "recv"),
 }  # fmt: skip
 _FAMILY_OF = {feature: family for family, features in _FAMILIES.items() for feature in features}
-_ARITHMETIC = (
-    "reverse",
-    "transpose",
-    "reshape",
-    "slice",
-    "concatenate",
-    "pad",
-    "dot",
-    "broadcast",
-    "convert",
-)
+# The reducer turns every operation that it can into one of these, so they say nothing of a bug.
+_NEUTRAL = ("parameter", "constant", "negate", "add", "custom-call", "copy", "tuple", "get-tuple-element")
 
 
-def structures_of(module: hlo.Module) -> frozenset[str]:
-    """All that a module has which could be part of a trigger."""
-    opcodes = {instruction.opcode for instruction in module.instructions()}.intersection(_ARITHMETIC)
-    return frozenset({_FAMILY_OF.get(feature, feature) for feature in features_of(module)} | opcodes)
+def structures_of(module: hlo.Module, failure: Failure | None = None) -> frozenset[str]:
+    """All that a module and its failure have which could be part of a trigger."""
+    found = {_FAMILY_OF.get(feature, feature) for feature in features_of(module)} | _operations(module)
+    witness = failure.witness if failure else None
+    if witness and witness.intruder and witness.intruder.instruction is witness.reader:
+        found.add(OVERWRITES_ITS_OPERAND)
+    return frozenset(found)
 
 
-def trigger_of(module: hlo.Module, still_fails: Callable[[hlo.Module], bool]) -> frozenset[str]:
-    """The structures of a shrunk module, without the opcodes for which any opaque operation will do."""
-    structures = structures_of(module)
-    return structures - {
-        op for op in structures.intersection(_ARITHMETIC) if still_fails(_without(module, op))
+def trigger_of(
+    module: hlo.Module, failure: Failure, still_fails: Callable[[hlo.Module], bool]
+) -> frozenset[str]:
+    """The structures of a shrunk module, without the operations for which any opaque one will do."""
+    needless = {opcode for opcode in _operations(module) if still_fails(_with_opaque(module, opcode))}
+    return structures_of(module, failure) - needless
+
+
+def _operations(module: hlo.Module) -> set[str]:
+    """The opcodes that compute an array from arrays, outside fusions and reducers."""
+    calls = hlo.CallGraph(module)
+    return {
+        instruction.opcode
+        for computation in filter(calls.runs_on_buffers, module.computations)
+        for instruction in computation.instructions
+        if instruction.opcode not in (*_NEUTRAL, *_FAMILY_OF, *FEATURES) and _is_operation(instruction)
     }
 
 
-def _without(module: hlo.Module, opcode: str) -> hlo.Module:
+def _is_operation(instruction: hlo.Instruction) -> bool:
+    shapes = [instruction.shape, *(operand.shape for operand in instruction.operands)]
+    return all(shape.is_array for shape in shapes) and not instruction.opcode.endswith(("-start", "-done"))
+
+
+def _with_opaque(module: hlo.Module, opcode: str) -> hlo.Module:
     changed = module.clone()
-    for instruction in changed.instructions():
-        if instruction.opcode == opcode and not instruction.callees:
-            instruction.opcode, instruction.attributes = "custom-call", {"custom_call_target": '"opaque"'}
+    for computation in filter(hlo.CallGraph(changed).runs_on_buffers, changed.computations):
+        for instruction in computation.instructions:
+            if instruction.opcode == opcode and _is_operation(instruction) and not instruction.callees:
+                instruction.opcode, instruction.attributes = "custom-call", {"custom_call_target": '"opaque"'}
     return changed
 
 
 def explains(known: Finding, new: Finding) -> bool:
     """For a sighting this is only a guess, since a large module has most structures."""
-    is_alike = new.keys[0] in known.keys or _usually_leads_to(known, new)
-    return is_certain(known, new) or (is_alike and known.trigger <= new.trigger)
+    if is_certain(known, new):
+        return True
+    if _sort(known.keys[0]) != _sort(new.keys[0]):
+        return _follows_from(known, new) and in_modules(known.trigger) <= new.trigger
+    # A wrong rule for an operand and its user says nothing of other pairs, nor the reverse.
+    differ = known.kind == new.kind and OVERWRITES_ITS_OPERAND in known.trigger ^ new.trigger
+    return not differ and in_modules(known.trigger) <= new.trigger
+
+
+def in_modules(trigger: frozenset[str]) -> frozenset[str]:
+    """The part of a trigger that can be seen in a module alone."""
+    return trigger - {OVERWRITES_ITS_OPERAND}
 
 
 def is_certain(known: Finding, new: Finding) -> bool:
     """Whether `known` explains `new` whatever that shrinks to.
 
-    The key of a crash says where it happens, and that of malformed facts how. Which phis and copies are left over
-    depends on the order of work, and on no one structure.
+    The key of a crash or a hang says where it happens, and that of malformed facts how. Which phis and copies are
+    left over depends on the order of work, and on no one structure.
     """
-    is_told_by_key = (
-        new.kind in ("crash", "malformed") or new.property == "copies" or new.keys[0].endswith("/phis")
+    if new.kind in (*_NO_ANSWERS, "malformed"):
+        return new.keys[0] in known.keys
+    return new.keys[0] == known.keys[0] and (new.property == "copies" or new.keys[0].endswith("/phis"))
+
+
+def _sort(key: str) -> str:
+    """A pair that should interfere and does not is one mistake, whichever property shows it."""
+    return "missing pair" if key in _MISSING_PAIR else key
+
+
+def _follows_from(known: Finding, new: Finding) -> bool:
+    """Whether a failure of another sort is an effect of the finding's wrong facts."""
+    if known.check in _ABOUT_PLANS or known.property in ("incremental", "invariance"):
+        return False
+    if new.keys[0].endswith(OWN_COPY_INSERTION):
+        return False
+    if new.check in _ABOUT_PLANS and new.kind not in _NO_ANSWERS:  # We planned from those facts.
+        return known.kind in _WRONG_ANSWERS or (known.kind == new.kind == "mismatch")
+    is_downstream = (
+        PROPERTIES.index(new.check) >= PROPERTIES.index(known.check) and new.kind not in _NO_ANSWERS
     )
-    return is_told_by_key and new.keys[0] in known.keys
+    return is_downstream and _sort(known.keys[0]) in map(_sort, new.keys)
 
 
 def can_lead_to(known: Finding, new: Finding) -> bool:
-    """Wrong facts lead to wrong plans but not the reverse, and only a wrong answer leads to another."""
+    """The looser rule for a listed bug that states its trigger.
+
+    Wrong facts lead to wrong plans but not the reverse, and only a wrong answer leads to another.
+    """
     if new.keys[0] in known.keys:
         return True
     if known.check in _ABOUT_PLANS and new.check not in _ABOUT_PLANS:
         return False
     return known.kind in _WRONG_ANSWERS or (known.kind in _NO_ANSWERS and new.kind in _NO_ANSWERS)
-
-
-def _usually_leads_to(known: Finding, new: Finding) -> bool:
-    """The direct effects of malformed facts and of wrong pairs."""
-    if known.kind == "malformed":
-        return bool(known.trigger) and new.kind in _WRONG_ANSWERS
-    if known.property in _ABOUT_PAIRS:
-        return new.property in (*_ABOUT_PAIRS, *_ABOUT_PLANS) or new.keys[0].endswith("/missing pair")
-    return known.keys[0].endswith("/extra pair") and new.property == "copies"

@@ -29,9 +29,9 @@ class ListedBug:
 
 
 class BugList:
-    """`replay` gives the finding on a module, so that a bug which the subject no longer has is never named."""
+    """`replay` gives the finding on a bug's module, so that a bug which the subject no longer has is never named."""
 
-    def __init__(self, bugs: Sequence[ListedBug], replay: Callable[[hlo.Module], Finding | None]) -> None:
+    def __init__(self, bugs: Sequence[ListedBug], replay: Callable[[ListedBug], Finding | None]) -> None:
         self.bugs, self._replay = bugs, replay
         self._findings: dict[ListedBug, Finding | None] = {}
 
@@ -55,5 +55,5 @@ class BugList:
 
     def _finding(self, bug: ListedBug) -> Finding | None:
         if bug not in self._findings:
-            self._findings[bug] = self._replay(bug.module)
+            self._findings[bug] = self._replay(bug)
         return self._findings[bug]

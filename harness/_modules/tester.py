@@ -16,6 +16,7 @@ from hlocheck._modules.reading import flattened
 from hlocheck._modules.sources import Source
 from hlocheck._modules.timeline import timeline_of
 from hlocheck._properties.checker import PROPERTIES, Checker
+from hlocheck._properties.plans import OWN_COPY_INSERTION
 from hlocheck._subjects.outcome import Failure, Outcome
 from hlocheck.generators._features import FEATURES, features_of
 from hlocheck.generators._realism import unrealistic_traits
@@ -142,11 +143,14 @@ class ModuleTester(Tester[hlo.Module]):
 
     def plainer(self, input: hlo.Module, failure: Failure) -> tuple[hlo.Module, Failure] | None:
         """A wrong plan often comes from wrong facts about the planned module."""
-        if failure.property != "planned" or (plan := failure.module) is None:
+        if failure.property not in ("planned", "copies") or (plan := failure.module) is None:
             return None
-        return next(
-            ((plan, f) for f in self.check(plan).failures if f.property in ("buffer", "sharing")), None
+        if failure._detail == OWN_COPY_INSERTION or failure.guilty_pass:
+            return None
+        sources = (
+            ("agreement",) if failure.property == "copies" else ("flow", "must-alias", "buffer", "sharing")
         )
+        return next(((plan, f) for f in self.check(plan).failures if f.property in sources), None)
 
     def finding(
         self, input: hlo.Module, failures: Sequence[Failure], origin: str, *, is_shrunk: bool
@@ -161,12 +165,14 @@ class ModuleTester(Tester[hlo.Module]):
         spoken_of = failure.module or module
         shown = "" if spoken_of is module or failure._pass_run else hlo.to_text(spoken_of)
         finding = replace(
-            finding, shown="" if shown == finding.text else shown, trigger=causes.structures_of(module)
+            finding,
+            shown="" if shown == finding.text else shown,
+            trigger=causes.structures_of(module, failure),
         )
         if not is_shrunk:
             return finding
         trigger = causes.trigger_of(
-            module, lambda other: bool(self.fails_like(other, failure, is_candidate=True))
+            module, failure, lambda other: bool(self.fails_like(other, failure, is_candidate=True))
         )
         return replace(
             finding,
@@ -188,7 +194,9 @@ class ModuleTester(Tester[hlo.Module]):
     def triggers_in(self, input: hlo.Module, known: Sequence[Finding]) -> frozenset[object]:
         structures = causes.structures_of(input)
         found = [
-            finding.trigger for finding in known if not finding.listed_as and finding.trigger <= structures
+            finding.trigger
+            for finding in known
+            if not finding.listed_as and causes.in_modules(finding.trigger) <= structures
         ]
         traits = self._unrealistic(input) if self.minds_realism else ()
         return frozenset([*found, *self._bug_list.triggered_by(input), *traits])
@@ -220,8 +228,8 @@ class ModuleTester(Tester[hlo.Module]):
 
     @cached_property
     def _bug_list(self) -> BugList:
-        def replay(module: hlo.Module) -> Finding | None:
-            failures = self.check(module).failures
-            return self._unlisted_finding(module, failures, "", is_shrunk=True) if failures else None
+        def replay(bug: ListedBug) -> Finding | None:
+            failures = bug.saved.own_first(self.check(bug.module).failures)
+            return self._unlisted_finding(bug.module, failures, "", is_shrunk=True) if failures else None
 
         return BugList(self.list_bugs(self.checker), replay)

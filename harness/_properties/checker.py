@@ -81,7 +81,7 @@ class Checker:
         return next((failure for failure in failures if key_of(failure) == key_of(known)), None)
 
     def _trials(self, module: hlo.Module, outcome: Outcome, is_thorough: bool) -> Iterator[Trial]:
-        """A module with shared computations is tried as it is, by those who offer that, and then flattened."""
+        """A module with shared computations is tried flattened, and then as it is by those who offer that."""
         subject, against = self.subject, self.against
         if has_tuple_select(module):
             if not subject.offers("tuple-select"):
@@ -89,8 +89,14 @@ class Checker:
                 return
             against = against if against and against.offers("tuple-select") else None
         calls = hlo.CallGraph(module)
+        yield Trial(
+            module if calls.is_flat else hlo.flatten(module),
+            subject,
+            against,
+            outcome,
+            is_thorough=is_thorough,
+        )
         if calls.is_flat:
-            yield Trial(module, subject, against, outcome, is_thorough=is_thorough)
             return
         has_one_context = not any(
             calls.is_embedded(c) and calls.runs_on_buffers(c) for c in module.computations
@@ -100,7 +106,6 @@ class Checker:
             yield Trial(
                 module, subject, against if are_comparable else None, outcome, is_thorough=is_thorough
             )
-        yield Trial(hlo.flatten(module), subject, against, outcome, is_thorough=is_thorough)
 
     def _run(self, name: str, check: Callable[[Trial], Failure | None], trial: Trial) -> None:
         outcome, failure = trial.outcome, None
@@ -125,5 +130,9 @@ class Checker:
             outcome._own_error = outcome._own_error or describe_error(error)
             place = describe_error(error).partition("\n")[0]
             outcome.undecided[name] = f"hlocheck itself failed; please report this: {place}: {error}"
-        if failure and key_of(failure) not in map(key_of, outcome.failures):
+        if failure is None or key_of(failure) in map(key_of, outcome.failures):
+            return
+        if not trial.is_flat and failure.kind in ("crash", "timeout", "malformed"):  # Flattening cures it.
+            failure = replace(failure, _detail=f"{failure._detail} with shared computations")
+        if key_of(failure) not in map(key_of, outcome.failures):
             outcome.failures.append(replace(failure, _check=name, module=failure.module or trial.module))

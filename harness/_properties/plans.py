@@ -10,6 +10,9 @@ from hlocheck._subjects.outcome import Failure
 from hlocheck._subjects.passes import RunsPasses
 from hlocheck._subjects.subject import NoAnswer
 
+OWN_COPY_INSERTION = "own copy insertion"
+"""The detail of a failure that lies with the subject's copy insertion, and not with its facts."""
+
 
 def planned(trial: Trial) -> Failure | None:
     """The subject's own passes or assignment if it has them, and the plan that we make from its facts."""
@@ -30,17 +33,40 @@ def _planned_from_facts(trial: Trial) -> Failure | None:
     if _is_outside_contract(trial, "planned"):
         return None
     copied = trial.answers.with_copies(ordering)
-    if isinstance(trial.subject.analysis, hlo.InsertsCopies):
+    if _inserts_copies(trial):
         ordering = "sequential" if copied.is_scheduled else "dependency"
     try:
         facts = Answers(trial.subject, copied).to(hlo.Request(orderings=(ordering,)))
     except NoAnswer as lack:
         raise NoAnswer(lack.subject, replace(lack.failure, module=copied)) from None
-    verdict = oracles.Oracle(copied, target=trial.subject.target).planned(
-        facts, planning.assign(copied, facts, ordering), ordering
-    )
+    oracle = oracles.Oracle(copied, target=trial.subject.target)
+    verdict = oracle.planned(facts, planning.assign(copied, facts, ordering), ordering)
+    if verdict.witness and _inserts_copies(trial) and not _rests_on(facts, verdict.witness, oracle, ordering):
+        claim = f"leaves out a copy that is needed ({ordering} ordering)"
+        failure = judge(trial, "planned", verdict, claim, derived=copied)
+        return failure and replace(failure, _detail=OWN_COPY_INSERTION)
     claim = f"leads to a wrong plan of copies and storage ({ordering} ordering)"
     return judge(trial, "planned", verdict, claim, derived=copied)
+
+
+def _rests_on(
+    facts: hlo.Facts, witness: oracles.Witness, oracle: oracles.Oracle, ordering: hlo.OrderingName
+) -> bool:
+    """Whether a wrong plan may come from wrong facts about it: they are unsound, and miss its hazard."""
+    pair, interference = (str(witness.source), str(witness.intruder)), facts.interference[ordering]
+    if all(name in interference.numbers for name in pair) and interference.interferes(*pair):
+        return False
+    verdicts = (
+        oracle.flow(facts),
+        oracle.must_alias(facts),
+        oracle.buffer(facts, ordering),
+        oracle.sharing(facts, ordering),
+    )
+    return any(verdict.status == "unsafe" for verdict in verdicts)
+
+
+def _inserts_copies(trial: Trial) -> bool:
+    return isinstance(trial.subject.analysis, hlo.InsertsCopies)
 
 
 def copies(trial: Trial) -> Failure | None:
@@ -62,7 +88,7 @@ def copies(trial: Trial) -> Failure | None:
     message = (
         f"{we} leaves more copies than {they}\n{we}: {len(left)} ({', '.join(left)})   {they}: {len(enough)}"
     )
-    return Failure("copies", "mismatch", message, module=copied)
+    return Failure("copies", "mismatch", message, OWN_COPY_INSERTION * _inserts_copies(trial), module=copied)
 
 
 def _is_outside_contract(trial: Trial, name: str) -> bool:

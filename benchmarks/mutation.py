@@ -86,9 +86,9 @@ def fate_before_the_oracle(mutated: Subject, modules: Sequence[hlo.Module]) -> s
             facts = mutated.facts(module, hlo.Request())
         except NoAnswer:
             return "broken"
-        if first_difference(facts, optimized.Analysis().facts(module, hlo.Request())):
-            if failures := Checker(mutated, None, OF_THE_ORACLE).check(module).failures:
-                return "oracle" if failures[0].kind == "unsound" else "broken"
+        differs = first_difference(facts, optimized.Analysis().facts(module, hlo.Request()))
+        if differs and (failures := Checker(mutated, None, OF_THE_ORACLE).check(module).failures):
+            return "oracle" if failures[0].kind == "unsound" else "broken"
     return "alive"
 
 

@@ -69,7 +69,8 @@ def _cpu_seconds() -> float:
 @click.option("-j", "--jobs", default=2, show_default=True)
 def main(names: tuple[str, ...], seed: int, seconds: float, examples: int, against: str, jobs: int) -> None:
     faults = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    options = f"--seed {seed} --time {seconds} --examples {examples} --against {against} -j {jobs} --fail-fast --shrink-time 0.01 --json"
+    options = f"--seed {seed} --time {seconds} --examples {examples} --against {against} -j {jobs}"
+    options += " --fail-fast --shrink-time 0.01 --json"
     found = 0
     for name in names or faults:
         before = _cpu_seconds()

@@ -27,6 +27,7 @@ class Sharing:
 
     They need not lie there: a question may ask what would happen if they did. With `is_pairwise`, each such write is
     a question of its own. `origins` are all those that lie in the slices, and `is_excused` drops an overlap.
+    The `unwritten` spoil no read, though they too must stay off read-only storage.
     """
 
     memory: Memory
@@ -34,6 +35,7 @@ class Sharing:
     ordering: OrderingName
     origins: Iterable[Origin] | None = None
     idle: Idle = field(default_factory=dict)
+    unwritten: int = 0
     is_pairwise: bool = False
     names_an_element: bool = True
     is_excused: Callable[[Instruction, Overlap], bool] = lambda instruction, overlap: False
@@ -43,13 +45,13 @@ class Hits:
     """The writes that can fall within spans of their storage, and the outputs that lie on their own operands."""
 
     def __init__(self, sharing: Sharing) -> None:
-        memory, rivals = sharing.memory, sharing.rivals
+        memory, rivals, written = sharing.memory, sharing.rivals, ~sharing.unwritten
         graph, order = memory.graph, memory.graph.order(sharing.ordering)
         self.between: dict[Span, int] = {}
         self.own: dict[Instruction, dict[Overlap, tuple[Span, Slice]]] = {}
         for origin in (*graph.writes, *graph.merges) if sharing.origins is None else sharing.origins:
             for place in memory.places_of(origin):
-                writes = rivals.get(place, 0)
+                writes = rivals.get(place, 0) & written
                 if origin.number >= 0 and writes:
                     writes &= (
                         ~origin.sources

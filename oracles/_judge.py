@@ -74,7 +74,14 @@ class Case:
 
     def judge(self, memory: Memory, ordering: OrderingName, *, is_compiled: bool = False) -> Verdict:
         """Sizes and elements are a compiler's concern, and an analysis's plan is not asked about them."""
-        sharing = Sharing(memory, memory.rivals, ordering, idle=memory.idle, names_an_element=is_compiled)
+        sharing = Sharing(
+            memory,
+            memory.rivals,
+            ordering,
+            idle=memory.idle,
+            unwritten=memory.unwritten,
+            names_an_element=is_compiled,
+        )
         return verdict_of(
             lambda: misassigned(memory),
             lambda: oversized_aliases(memory) if is_compiled else (),

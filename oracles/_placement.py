@@ -106,10 +106,9 @@ class Memory:
 
     @cached_property
     def rivals(self) -> dict[Slice, int]:
-        """For each slice, the writes that change it: they start before it ends, and end after it starts."""
-        written = ~self.unwritten
+        """For each slice, the writes to it: they start before it ends, and end after it starts."""
         if self.assignment is None:
-            return {p: w & written if w & self.unwritten else w for p, w in self.writes_to.items()}
+            return self.writes_to
         by_allocation: dict[int, list[Slice]] = {}
         for place in self.writes_to:
             by_allocation.setdefault(place.allocation, []).append(place)
@@ -121,9 +120,7 @@ class Memory:
             )
             for place in places:
                 begun = started[bisect_left(by_start, place.end, key=lambda other: other.offset)]
-                rivals[place] = (
-                    written & begun & ~ended[bisect_right(by_end, place.offset, key=lambda o: o.end)]
-                )
+                rivals[place] = begun & ~ended[bisect_right(by_end, place.offset, key=lambda o: o.end)]
         return rivals
 
     def shared_bytes(self, a: Slice, b: Slice) -> str:

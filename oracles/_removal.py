@@ -111,7 +111,7 @@ class _Buffers:
         self._ordering = ordering_of(case.semantics.module)
         self._leader = {place: place for place in memory.writes_to}
         self._places = {place: [place] for place in memory.writes_to}
-        self.writes = dict(memory.rivals)
+        self.writes = dict(memory.writes_to)
         self._copied = {result: read for read, result in plain_copies(self.graph)}
         self._origins: dict[Slice, list[Origin]] = {place: [] for place in memory.writes_to}
         for origin in (*self.graph.writes, *self.graph.merges):

@@ -30,6 +30,16 @@ def test_only_a_donated_parameter_may_be_written(header, kind):
     assert kind_of("x = s32[4] parameter(0)" + UPDATE, header) == kind
 
 
+def test_a_copy_onto_its_source_may_not_be_on_read_only_storage():
+    body = """x = s32[4] parameter(0)
+      p = s32[] parameter(1)
+      ROOT c = s32[4] conditional(p, x, x), branch_computations={kept, copied}"""
+    branches = (
+        "kept { ROOT a = s32[4] parameter(0) }\ncopied { b = s32[4] parameter(0)\n ROOT d = s32[4] copy(b) }"
+    )
+    assert kind_of(body, computations=branches) == "read-only"
+
+
 def test_a_constant_may_not_be_written():
     assert kind_of("p = s32[] parameter(0)\n x = s32[4] constant({1,2,3,4})" + UPDATE) == "read-only"
 

@@ -111,7 +111,7 @@ class _Fusion(_Computation):
     def operand(self) -> Array:
         """Often one that it has already, so that a fusion reads what it writes over."""
         again = [array for array in self.outer.arrays if array.name in self.parameters]
-        array = self.rng.choice(again) if again and self.rng.random() < 0.5 else self.outer.pick()
+        array = self.rng.choice(again) if again and self.rng.random() < 0.35 else self.outer.pick()
         return Array(self.parameter(array.name, array.type), array.type)
 
     def expression(self, kind: Type, depth: int) -> Array:
@@ -195,6 +195,12 @@ class _Fusion(_Computation):
         result = self.array(kind, f"dynamic-update-slice({base.name}, {part.name}, {starts})")
         return [self.array(rng.choice(_TYPES), f"bitcast({result.name})") if rng.random() < 0.2 else result]
 
+    def update_and_sibling(self) -> list[Array]:
+        (updated,) = self.update()
+        outputs = [updated, self.computed(self.expression(updated.type, self.rng.randint(0, 1)))]
+        self.tuple(outputs)
+        return outputs
+
     def scatter(self) -> list[Array]:
         """Rows are added to, so their order and repeats do not matter. The CPU's emitter wants row-major arrays."""
         rng, kind = self.rng, Type(8, 8)
@@ -227,9 +233,8 @@ class _Sequence(_Computation):
         return list(dict.fromkeys([self.arrays[-1], *(self.pick() for _ in range(self.rng.randint(1, 2)))]))
 
     def steps(self, number: int, depth: int) -> None:
-        fusions = (
-            [_Fusion.one_output] * 3 + [_Fusion.several_outputs, _Fusion.update] * 3 + [_Fusion.scatter] * 2
-        )
+        fusions = [_Fusion.one_output, _Fusion.several_outputs, _Fusion.update] * 3
+        fusions += [_Fusion.scatter, _Fusion.scatter, _Fusion.update_and_sibling]
         for _ in range(number):
             luck = self.rng.random() + 0.15 * depth
             if luck < 0.25:
@@ -247,6 +252,8 @@ class _Sequence(_Computation):
 
     def unfused(self) -> Array:
         x = self.pick()
+        if self.rng.random() < 0.4:
+            return self.array(x.type, f"subtract({x.name}, {self.retyped(self.pick(), x.type).name})")
         if self.rng.random() < 0.5:
             return self.array(
                 x.type, f"sort({x.name}), dimensions={{{self.rng.randrange(2)}}}, to_apply=less"

@@ -1,6 +1,6 @@
 """Tests the judge against execution: no module that it calls safe may give wrong numbers.
 
-Each module of `compiled_modules` gets its copies, and most then lose one or two. jaxlib's CPU compiler assigns its
+Each module of `compiled_modules` gets its copies, and half then lose one or two. jaxlib's CPU compiler assigns its
 buffers and runs it as written. The judge is given XLA's dump, and the numbers are compared with those of NumPy.
 Needs the extra `jax`. Exits 1 if a module that is called safe goes wrong.
 """
@@ -41,7 +41,7 @@ def module_of(seed: int) -> hlo.Module:
         for i in module.instructions()
         if i.opcode == "copy" and i.shape.dimensions and i.shape == i.operands[0].shape
     ]
-    for copy in rng.sample(copies, min(len(copies), rng.choice([0, 0, 1, 1, 2]))):
+    for copy in rng.sample(copies, min(len(copies), rng.choice([0, 0, 0, 1, 1, 2]))):
         hlo.remove_copy(copy)
     return module
 

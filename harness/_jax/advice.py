@@ -111,7 +111,7 @@ def _judge(
     passes: bool = False,
 ) -> CheckedModule:
     with tempfile.TemporaryDirectory(prefix="hlocheck-") as folder:
-        compile_to(Path(folder), lowered, compiler, flags, full=full, passes=passes, tunes=True)
+        compile_to(Path(folder), lowered, compiler, flags, full=full, passes=passes, exact=True)
         return judge_compiled(Path(folder), compiler)
 
 

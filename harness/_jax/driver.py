@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,16 @@ import jax
 import numpy as np
 from jax._src.interpreters import mlir, pxla
 from jax.experimental import topologies
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import stablehlo
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxlib import xla_client
 
 from hlocheck._jax.compilers import Compiler, CompilerFailed, Flags, plugin_library
 from hlocheck._jax.gpus import GPUS
 from hlocheck.hlo import HloError
+
+_UNKNOWN_CALL = "hlocheck_stops_here"
 
 Lowered = Any
 """A `jax.stages.Lowered`, or the lowering within. One that was made for a GPU can be compiled for every GPU."""
@@ -105,12 +109,13 @@ def compile_to(
     *,
     full: bool = False,
     passes: bool = False,
-    tunes: bool = False,
+    exact: bool = False,
 ) -> None:
     """Compile, and leave XLA's dump in a new or empty folder. Raises `CompilerFailed`.
 
-    Unless `full`, little or no machine code is made, and unless it also `tunes`, XLA does not choose among
-    kernels, which changes a few modules. With `passes`, the module is dumped after each pass.
+    Unless `full`, little or no machine code is made. Unless it is then `exact`, the module differs slightly, for
+    speed: the GPU compiler does not choose among kernels, and the CPU's module gains one idle call. With `passes`,
+    the module is dumped after each pass.
     JAX's caches are neither read nor written, since a program that comes from a cache is not dumped.
     """
     folder.mkdir(parents=True, exist_ok=True)
@@ -121,17 +126,29 @@ def compile_to(
         "xla_dump_hlo_pass_re": (flags or {}).get("xla_dump_hlo_pass_re", ".*" if passes else ""),
     }
     shortcut = {} if full else _without_code_generation(compiler, folder)
-    untuned: Flags = {} if full or tunes else {"xla_gpu_autotune_level": 0}
+    is_exact = full or exact
+    untuned: Flags = {} if is_exact else {"xla_gpu_autotune_level": 0}
+    every_flag = {**untuned, **options_of(lowered), **(flags or {}), **shortcut, **dumping}
+    lowering = _lowering(lowered)
     try:
-        _compile(
-            _lowering(lowered),
-            compiler,
-            {**untuned, **options_of(lowered), **(flags or {}), **shortcut, **dumping},
-        )
+        with nullcontext() if is_exact or compiler.gpu else _with_an_unknown_call(lowering.stablehlo()):
+            _compile(lowering, compiler, every_flag)
     except jax.errors.JaxRuntimeError as error:
-        stopped_on_purpose = compiler.gpu and not full and any(folder.glob("*-buffer-assignment.txt"))
-        if not stopped_on_purpose:
+        stopped_on_purpose = not full and any(folder.glob("*-buffer-assignment.txt"))
+        if not (stopped_on_purpose and (compiler.gpu or _UNKNOWN_CALL in str(error))):
             raise CompilerFailed(str(error).strip()) from None
+
+
+@contextmanager
+def _with_an_unknown_call(module: Any) -> Iterator[None]:
+    """No flag stops the CPU compiler after the dump, but a call that nothing implements does. It touches no array."""
+    main = ir.SymbolTable(module.operation)["main"]
+    with module.context, ir.Location.unknown(), ir.InsertionPoint.at_block_begin(main.body.blocks[0]):
+        call = stablehlo.CustomCallOp([], [], _UNKNOWN_CALL, has_side_effect=ir.BoolAttr.get(True))
+    try:
+        yield
+    finally:
+        call.operation.erase()
 
 
 def _without_code_generation(compiler: Compiler, folder: Path) -> Flags:

@@ -24,9 +24,8 @@ def shifted(x):
 
 
 @pytest.mark.parametrize(("compiler", "mark"), [("cpu", "cpu_"), ("gpu", "sm_9.0a"), ("gpu:a100", "sm_8.0")])
-def test_the_quick_way_gives_the_module_of_the_full_one(tmp_path, compiler, mark):
-    tuned = {"xla_gpu_autotune_level": 4}  # XLA's default, which the quick way otherwise turns off.
-    quick, full = (compiled(tmp_path / str(f), shifted, compiler, tuned, full=f) for f in (False, True))
+def test_the_exact_quick_way_gives_the_module_of_the_full_one(tmp_path, compiler, mark):
+    quick, full = (compiled(tmp_path / str(f), shifted, compiler, full=f, exact=True) for f in (False, True))
     assert mark in quick[0].name
     assert [path.read_text() for path in quick] == [path.read_text() for path in full]
 
@@ -63,3 +62,13 @@ def test_passes_are_dumped_on_request(tmp_path):
 def test_an_error_of_xla_is_not_taken_for_the_early_stop(tmp_path):
     with pytest.raises(CompilerFailed, match="xla_no_such_flag"):
         compiled(tmp_path, shifted, "gpu", {"xla_no_such_flag": True})
+
+
+def test_the_call_that_stops_the_cpu_compiler_leaves_the_lowering_as_it_was(tmp_path):
+    from hlocheck._jax.driver import compile_to, lower
+
+    lowered = lower(shifted, [X], Compiler())
+    before = lowered.as_text()
+    compile_to(tmp_path, lowered, Compiler())
+    assert list(tmp_path.glob("*buffer-assignment.txt")) and not list(tmp_path.glob("*.o"))
+    assert lowered.as_text() == before

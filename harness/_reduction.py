@@ -71,7 +71,7 @@ UNSAFETY = Goal("a hazard", _unsafety)
 
 def _kind_of_hazard(module: hlo.Module, target: str | None) -> str | None:
     """A fault that no copy repairs must not shrink to a mere missing copy, nor to another kind."""
-    from hlocheck._dumps import judge
+    from hlocheck.oracles import judge
     from hlocheck.oracles._judge import beyond_repair
 
     flat = hlo.flatten(module)

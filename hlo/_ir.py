@@ -295,6 +295,12 @@ class Module:
         return sum(len(computation.instructions) for computation in self.computations)
 
     @property
+    def donors(self) -> list[tuple[int, Index]]:
+        """The header's `buffer_donor`: the number and index of each parameter that is donated but not yet aliased."""
+        listed = re.findall(r"\(\s*(\d{1,9})\s*,\s*\{([^}]*)\}", self.attributes.get("buffer_donor", ""))
+        return [(int(number), tuple(map(int, re.findall(r"\d{1,9}", index)))) for number, index in listed]
+
+    @property
     def async_irregularity(self) -> str:
         """The first `Instruction.async_irregularity`, or nothing if all async chains are plain."""
         steps = (i for c in self.computations for i in c.instructions if i.opcode in _ASYNC_STEPS)

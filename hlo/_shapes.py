@@ -123,6 +123,12 @@ class Shape:
         return tuple(map(int, written.split(","))) if written else tuple(range(len(self.dimensions)))[::-1]
 
     @property
+    def memory_space(self) -> int:
+        """The number in the layout's `S(...)`. The default is 0, and 5 is the host's."""
+        space = re.search(r"S\((\d{1,9})\)", self.layout) if self.layout else None
+        return int(space[1]) if space else 0
+
+    @property
     def element_count(self) -> int:
         """How many elements an array has."""
         return math.prod(self.dimensions)

@@ -10,7 +10,6 @@ from hlocheck.hlo import Index, Instruction, Module, Position
 from hlocheck.oracles._opcodes import OPCODES, Slot
 from hlocheck.oracles._targets import Rule, Target, has_rule
 
-_DONOR = re.compile(r"\(\s*(\d{1,9})\s*,\s*\{([\d,\s]*)\}")
 _NONZERO_BETA = re.compile(r"\bbeta\W+[0.]*[1-9]")
 _NO_UPDATES: dict[Index, Slot] = {}
 
@@ -151,10 +150,7 @@ class Assumptions:
 
     @cached_property
     def _donated(self) -> set[Slot]:
-        donors = _DONOR.findall(self._module.attributes.get("buffer_donor", ""))
-        return {(alias.parameter_number, alias.parameter_index) for alias in self._module.alias_config} | {
-            (int(number), tuple(map(int, re.findall(r"\d{1,9}", index)))) for number, index in donors
-        }
+        return {*(alias[1:3] for alias in self._module.alias_config), *self._module.donors}
 
 
 def _behind(instruction: Instruction, index: Index, views: Container[str]) -> tuple[Instruction, Index]:

@@ -5,18 +5,19 @@ Each question costs about as much as the two buffers have spans, however large t
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import combinations, pairwise
 
-from hlocheck.hlo import Instruction, Module, Position, Slice
-from hlocheck.oracles._hazards import Hits, Sharing, hazards
+from hlocheck.hlo import BufferAssignment, Instruction, Module, Position, Slice
+from hlocheck.oracles._hazards import Hits, Sharing, hazards, over_operands
 from hlocheck.oracles._judge import Case, Panel, Targets, ordering_of
 from hlocheck.oracles._opcodes import copied_slots
-from hlocheck.oracles._placement import by_target, plain_copies
+from hlocheck.oracles._placement import by_assignment, by_target, plain_copies
 from hlocheck.oracles._search import spans_after
 from hlocheck.oracles._spans import Origin, members
-from hlocheck.oracles._verdicts import Verdict, verdict_of
+from hlocheck.oracles._verdicts import Undecided, Verdict, Witness, verdict_of
 
 Pair = tuple[Position, Position]
 
@@ -59,6 +60,29 @@ class CopyRemoval:
         """The hazards that removing these copies adds, after those that `remove` has taken out."""
         return self._panel.ask(lambda case: (buffers := self._current(case)).judge(buffers.without(copies)))
 
+    def obstacle(self, *copies: Instruction) -> str:
+        """What the search holds against removing these copies on every target, in words, if it finds a spoiled read.
+
+        No run is replayed, as that costs a pass over the module. So this is a reason to keep a copy, and no finding.
+        """
+
+        def question(case: Case) -> Verdict:
+            sharing = self._current(case).without(copies)
+            hits = Hits(sharing)
+            for worker, reads in hits.own.items():
+                found = over_operands(
+                    case.semantics, worker, list(reads), partial(sharing.memory.overlaps, worker)
+                )
+                if found and isinstance(found[1], Witness):
+                    return Verdict("unsafe", reason=found[1].text)
+            for reader, writer in _conflicts(sharing, hits):
+                need = f"{reader.name} still reads" if reader else "the module returns"
+                return Verdict("unsafe", reason=f"{writer.name} can overwrite what {need}.")
+            return Verdict("safe")
+
+        verdict = self._panel.ask(question)
+        return verdict.reason if verdict.status == "unsafe" else ""
+
     def remove(self, *copies: Instruction) -> None:
         """Have later questions take these copies for gone. The module itself is not changed."""
         self._removed.append(copies)
@@ -73,18 +97,20 @@ class CopyRemoval:
 
         return self._panel.ask(question)
 
+    def idle(self, assignment: BufferAssignment | None = None) -> set[Instruction]:
+        """The copies that lie wholly on their own sources, and so move nothing. None if that cannot be told."""
+        try:
+            graph = self._panel.newest.graph
+            memory = by_assignment(graph, assignment) if assignment else by_target(graph)
+        except Undecided:
+            return set()
+        reads = Counter(read.user for read in memory.idle)
+        return {copy for copy, count in reads.items() if copy and count == len(copied_slots(copy))}
+
     def conflicts(self, *copies: Instruction) -> Iterator[tuple[Instruction | None, Instruction]]:
         """Without these copies, each reader with each writer that can spoil it, on the newest target."""
-        buffers = self._newest()
-        sharing = buffers.without(copies)
-        for hit, intruders in Hits(sharing).between.items():
-            reads = (
-                s for s in spans_after([hit], sharing.idle) if s.target is None and s not in sharing.idle
-            )
-            for read in reads:
-                yield from (
-                    (read.user, buffers.graph.writes[n].position.instruction) for n in members(intruders)
-                )
+        sharing = self._newest().without(copies)
+        return _conflicts(sharing, Hits(sharing))
 
     def joins_results(self, *copies: Instruction) -> bool:
         """Whether a result would then lie on another, on a constant, or on a parameter that it is not aliased with."""
@@ -100,6 +126,14 @@ class CopyRemoval:
         for copies in self._removed[buffers.removals :]:
             buffers.remove(copies)
         return buffers
+
+
+def _conflicts(sharing: Sharing, hits: Hits) -> Iterator[tuple[Instruction | None, Instruction]]:
+    writes = sharing.memory.graph.writes
+    for hit, intruders in hits.between.items():
+        for read in spans_after([hit], sharing.idle):
+            if read.target is None and read not in sharing.idle:
+                yield from ((read.user, writes[n].position.instruction) for n in members(intruders))
 
 
 class _Buffers:

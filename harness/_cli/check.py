@@ -5,17 +5,26 @@ from typing import Any
 
 import click
 
-from hlocheck._cli.each_dump import for_each_dump, paths_argument, witness_json, witness_lines
+from hlocheck._cli.each_dump import (
+    Display,
+    for_each_dump,
+    paths_argument,
+    target_option,
+    witness_json,
+    witness_lines,
+)
 from hlocheck._cli.shared import json_option, read_module, say
 from hlocheck._dumps import CheckedModule, Dump, Sources, check
 from hlocheck._dumps.evidence import in_words
 from hlocheck._dumps.reading import BEFORE_COPY_INSERTION
+from hlocheck.oracles import Target
 
 
 @click.command("check")
 @paths_argument
+@target_option
 @json_option
-def command(paths: tuple[str, ...], as_json: bool) -> None:
+def command(paths: tuple[str, ...], target: Target | None, as_json: bool) -> None:
     """Say whether each compiled module is safe as it stands: whether no write can spoil a read.
 
     Give HLO files, or folders that XLA_FLAGS=--xla_dump_to=FOLDER wrote. XLA's buffer assignment and
@@ -25,13 +34,13 @@ def command(paths: tuple[str, ...], as_json: bool) -> None:
     """
     counts = Counter[str]()
 
-    def report(dump: Dump) -> dict[str, Any] | list[str]:
-        checked = check(dump, read_module)
+    def report(dump: Dump, _: Display) -> dict[str, Any] | list[str]:
+        checked = check(dump, read_module, target)
         counts[checked.status] += 1
         return _json(checked) if as_json else _lines(checked)
 
     try:
-        all_read = for_each_dump(paths, report, "checking", as_json)
+        all_read = for_each_dump(paths, report, as_json)
     except KeyboardInterrupt:
         if counts["unsafe"]:
             raise SystemExit(1) from None

@@ -12,9 +12,15 @@ from hlocheck import hlo
 from hlocheck._cli.shared import note, print_json, report_bad_file, say
 from hlocheck._dumps import Dump, Sources, find_dumps
 from hlocheck._progress import Progress
-from hlocheck.oracles import Witness
+from hlocheck.oracles import Target, Witness
 
 paths_argument = click.argument("paths", nargs=-1, required=True, metavar="FILE_OR_DIR...")
+target_option = click.option(
+    "--target",
+    metavar="T",
+    callback=lambda _context, _option, name: None if name is None else Target.named(name),
+    help="The XLA version and back end, such as jaxlib-0.10.2-gpu or xla-2.21, where the files do not show them.",
+)
 _SECONDS_BETWEEN_TICKS = 0.25
 
 
@@ -22,8 +28,8 @@ class Display:
     """Shows progress while the judge is busy, and keeps it clear of what is printed."""
 
     def __init__(self) -> None:
-        self.status = ""
-        self.share: float | None = None
+        self._subject = self._status = ""
+        self._share: float | None = None
         self._progress = Progress()
         self._lock = threading.Lock()
         self._is_over = threading.Event()
@@ -38,6 +44,13 @@ class Display:
         self._ticker.join()
         self._progress.clear()
 
+    def show(self, subject: str, share: float | None = None) -> None:
+        """Name what is being worked on, and the share of all the work that is over."""
+        self._subject, self._status, self._share = subject, f"working on {subject}", share
+
+    def show_step(self, step: str) -> None:
+        self._status = f"working on {self._subject}: {step}"
+
     @contextmanager
     def printing(self) -> Iterator[None]:
         with self._lock:
@@ -47,11 +60,11 @@ class Display:
     def _tick(self) -> None:
         while not self._is_over.wait(_SECONDS_BETWEEN_TICKS):
             with self._lock:
-                self._progress.update(self.status, self.share)
+                self._progress.update(self._status, self._share)
 
 
 def for_each_dump(
-    paths: Sequence[str], report: Callable[[Dump], dict[str, Any] | Iterable[str]], verb: str, as_json: bool
+    paths: Sequence[str], report: Callable[[Dump, Display], dict[str, Any] | Iterable[str]], as_json: bool
 ) -> bool:
     """Print each dump's report, which is JSON data or lines. Returns whether all could be read.
 
@@ -64,12 +77,10 @@ def for_each_dump(
             try:
                 if isinstance(dump, hlo.HloError):
                     raise dump
-                display.status = f"{verb} {dump.path.name}" + f", {number + 1} of {len(found)}" * (
-                    len(found) > 1
-                )
-                display.share = number / len(found) if len(found) > 1 else None
-                result = report(dump)
-                text = "" if isinstance(result, dict) else "\n  ".join(map(_printable, result))
+                place = f", {number + 1} of {len(found)}" * (len(found) > 1)
+                display.show(dump.path.name + place, number / len(found) if place else None)
+                result = report(dump, display)
+                text = "" if isinstance(result, dict) else "\n  ".join(result)
                 with display.printing():
                     print_json(result) if as_json else say(text)
             except hlo.HloError as error:
@@ -86,21 +97,16 @@ def _dumps_or_error(path: str) -> Sequence[Dump | hlo.HloError]:
         return [error]
     if pieces := [dump for dump in dumps if dump.stage == "piece"]:
         which = f"{len(pieces)}, such as {pieces[0].path.name}" if len(pieces) > 1 else pieces[0].path.name
-        note(
-            _printable(
-                f"{path}: note: passed over what the compiler dumped on the side of a program: {which}"
-            )
-        )
+        note(f"{path}: note: passed over what the compiler dumped on the side of a program: {which}")
     return [dump for dump in dumps if dump.stage != "piece"]
 
 
-def _printable(line: str) -> str:
-    return line if line.isprintable() else "".join(c if c.isprintable() else " " for c in line)
-
-
 def witness_json(witness: Witness, sources: Sources) -> dict[str, Any]:
-    kind = witness.kind
-    return {"kind": kind, "text": witness.text, "parts": [part.to_json() for part in sources.parts(witness)]}
+    return {
+        "kind": witness.kind,
+        "text": witness.text,
+        "parts": [part.to_json() for part in sources.parts(witness)],
+    }
 
 
 def witness_lines(witness: Witness, sources: Sources) -> list[str]:

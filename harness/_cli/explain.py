@@ -6,20 +6,23 @@ from pathlib import Path
 import click
 
 from hlocheck import hlo
-from hlocheck._cli.each_dump import witness_json, witness_lines
+from hlocheck._cli.each_dump import Display, target_option, witness_json, witness_lines
 from hlocheck._cli.shared import (
     analysis_option,
     json_option,
+    note,
     print_json,
     read_module,
     say,
     xla_source_option,
 )
-from hlocheck._dumps import Sources
+from hlocheck._dumps import Sources, find_dumps
+from hlocheck._dumps.reading import read_dump
 from hlocheck._dumps.rules import answer_by_rules, answer_from_facts
 from hlocheck._processes import Crashed, TimedOut
 from hlocheck._registry import Answerer, XlaOptions
 from hlocheck.hlo._facts import ORDERINGS
+from hlocheck.oracles import Target
 from hlocheck.oracles._removal import judge_sharing
 
 _POSITION = re.compile(r"(?P<name>[^{}]+?)\s*(?:\{(?P<index>\s*(?:\d{1,9}\s*,?\s*)*)\})?")
@@ -37,6 +40,7 @@ _ORACLE_SAYS = {"safe": "may share", "unsafe": "may not share", "unknown": "unkn
     help="The default is sequential if the module is scheduled, and otherwise dependency.",
 )
 @xla_source_option
+@target_option
 @json_option
 def command(
     file: str,
@@ -45,6 +49,7 @@ def command(
     analysis: str,
     ordering: hlo.OrderingName | None,
     xla_sources: tuple[Path, ...],
+    target: Target | None,
     as_json: bool,
 ) -> None:
     """Say whether the arrays A and B of FILE may share storage, by the analysis and by the oracle.
@@ -52,11 +57,19 @@ def command(
     Name each as `instruction` or `computation/instruction`, with an index such as `{1}` in a tuple.
     A value takes its whole buffer with it, so the question is about the two buffers.
     """
-    module = read_module(file)
-    ordering = ordering or ("sequential" if module.is_scheduled else "dependency")
-    module.is_scheduled = ordering == "sequential"
-    positions = _position(module, a, file), _position(module, b, file)
-    answer = answer_by_rules(module, ordering, *positions)
+    dump, *others = find_dumps(file)
+    if others:
+        raise hlo.HloError(f"{file}: error: this folder has several modules; name one, such as {dump.path}")
+    with Display() as display:
+        display.show(dump.path.name)
+        module, targets, notes, *_ = read_dump(dump, read_module, target)
+        ordering = ordering or ("sequential" if module.is_scheduled else "dependency")
+        module.is_scheduled = ordering == "sequential"
+        positions = _position(module, a, file), _position(module, b, file)
+        answer = answer_by_rules(module, ordering, *positions)
+        verdict, sources = judge_sharing(module, *positions, targets), Sources(module)
+    for line in notes:
+        note(f"{file}: note: {line}")
     if analysis != "optimized":
         answerer = Answerer(analysis, XlaOptions(xla_sources))
         try:
@@ -64,7 +77,6 @@ def command(
             answer = answer_from_facts(facts, ordering, *positions, answer)
         except (Crashed, TimedOut, hlo.Unsupported, hlo.HloError) as error:
             raise hlo.HloError(f"{file}: error: {analysis} gave no answer: {error}") from None
-    verdict, sources = judge_sharing(module, *positions), Sources(module)
     if answer.may_share and verdict.witness and verdict.witness.kind == "read-only":
         answer.reasons.append("Interference does not cover read-only storage, which copy insertion protects.")
 

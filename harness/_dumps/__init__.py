@@ -3,6 +3,5 @@
 from hlocheck._dumps.checking import CheckedModule, check, check_dump
 from hlocheck._dumps.folders import Dump, find_dumps
 from hlocheck._dumps.sources import Part, Sources
-from hlocheck.oracles import judge
 
-__all__ = ["CheckedModule", "Dump", "Part", "Sources", "check", "check_dump", "find_dumps", "judge"]
+__all__ = ["CheckedModule", "Dump", "Part", "Sources", "check", "check_dump", "find_dumps"]

@@ -69,7 +69,7 @@ def parse_assignment(text: str, path: str) -> Listing:
 def _lines(text: str) -> Iterator[tuple[int, str]]:
     for match in re.finditer(r"\S[^\r\n]*", text):
         if not match[0].startswith(("//", "#")):
-            yield match.start(), match[0].rstrip()
+            yield match.start(), " ".join(match[0].split())
 
 
 def _allocation(size: int, traits: str) -> Allocation:

@@ -77,29 +77,22 @@ def check(dump: Dump, load: Loader = _load_flat, target: Target | None = None) -
 
 
 def _verdict(contents: Contents) -> Verdict:
-    module, targets = contents.module, contents.targets
-    if irregularity := module.async_irregularity:
-        return Verdict("unknown", reason=f"{irregularity}, which is not modelled")
+    module, targets, assignment = contents.module, contents.targets, contents.assignment
     if contents.is_before_copy_insertion:
         if (lasting := beyond_repair(module, targets)).status == "unsafe":
             return lasting
         if contents.doubt:
             return Verdict("unknown", reason=contents.doubt)
-    verdict = judge(
-        module, contents.assignment and Placement.from_assignment(contents.assignment), None, targets
-    )
-    if verdict.status == "unsafe" and (excuse := _excuse(contents, verdict)):
-        without = (
-            judge(module, target=targets)
-            if contents.assignment and not module.omissions.control_edges
-            else None
-        )
-        return without if without and without.status == "unsafe" else Verdict("unknown", reason=excuse)
-    return (
-        Verdict("unknown", reason=contents.doubt)
-        if contents.doubt and verdict.status != "unsafe"
-        else verdict
-    )
+    verdict = judge(module, assignment and Placement.from_assignment(assignment), target=targets)
+    if verdict.status != "unsafe":
+        return Verdict("unknown", reason=contents.doubt) if contents.doubt else verdict
+    if not (excuse := _excuse(contents, verdict)):
+        return verdict
+    if assignment and not module.omissions.control_edges:
+        in_buffers = judge(module, target=targets)
+        if in_buffers.status == "unsafe":
+            return in_buffers
+    return Verdict("unknown", reason=excuse)
 
 
 def _excuse(contents: Contents, verdict: Verdict) -> str:

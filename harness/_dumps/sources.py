@@ -6,11 +6,16 @@ import codecs
 import re
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
-from hlocheck.hlo import Instruction, Module
+from hlocheck.hlo import CallGraph, Instruction, Module, Position
+from hlocheck.hlo._shapes import format_index
 from hlocheck.oracles import Witness
 
+_PASSES_ON = ("bitcast", "copy", "copy-start", "get-tuple-element")
+_FARTHEST = 16
+"""How many instructions are looked at for a line, along operands or along users."""
 _FIELD = re.compile(r'(\w+)=("(?:[^"\\]|\\.)*"|\d+)')
 
 
@@ -56,12 +61,42 @@ class Sources:
 
     def of(self, instruction: Instruction) -> Source:
         """A fusion without a line takes one from inside, and a copy that of what it copies."""
-        own = self._own(instruction)
-        stand_ins = reversed(instruction.callees[0].instructions) if instruction.opcode == "fusion" else ()
-        found = next((source for source in (own, *map(self._own, stand_ins)) if source.line), own)
-        if not any(found) and instruction.opcode in ("copy", "bitcast", "get-tuple-element"):
-            return self.of(instruction.operands[0])
+        for _ in range(_FARTHEST):
+            found = self._own(instruction)
+            if not found.line and instruction.opcode in ("fusion", "async-start"):
+                inside = map(self.of, reversed(instruction.callees[0].instructions))
+                found = next((source for source in inside if source.line), found)
+            if any(found) or instruction.opcode not in _PASSES_ON:
+                break
+            instruction = instruction.operands[0]
         return found
+
+    def near(self, instruction: Instruction) -> tuple[str, Source]:
+        """A line for an instruction that the compiler added, after words that say how it is related."""
+        if (own := self.of(instruction)).line:
+            return "of a value", own
+        users = list(instruction.users[:_FARTHEST])
+        for user in islice(users, _FARTHEST):
+            if (source := self._own(user) if user.opcode in _PASSES_ON else self.of(user)).line:
+                return "for a use", source
+            users += user.users[:_FARTHEST]
+        computation = instruction.parent
+        while callers := self._calls.callers(computation):
+            if (source := self._own(callers[0])).line:
+                return f"in the {callers[0].opcode}", source
+            computation = callers[0].parent
+        return "of a value", own
+
+    def argument(self, parameter: Position) -> str:
+        """A parameter of the entry by the name that the user gave it, if the metadata has that."""
+        instruction, index = parameter
+        name = instruction.name + (format_index(index) if index else "")
+        given = "" if index else self._own(instruction).operation
+        return f"the argument {given} ({name})" if given and given != name else f"the argument {name}"
+
+    @cached_property
+    def _calls(self) -> CallGraph:
+        return CallGraph(self._module)
 
     def _own(self, instruction: Instruction) -> Source:
         metadata = _fields(instruction.attributes.get("metadata", ""))

@@ -7,11 +7,12 @@ from random import Random
 import pytest
 
 from hlocheck import hlo, optimized, oracles, planning
+from hlocheck._copies import report_copies
 from hlocheck.generators._sampling import sample
-from hlocheck.oracles import _copies
 
 BATCHES = 3
-judge, judge_copies = (partial(call, target="xla-2.21") for call in (oracles.judge, _copies.judge_copies))
+TARGET = oracles.Target.named("xla-2.21")
+judge = partial(oracles.judge, target=TARGET)
 
 
 def ordering_of(module):
@@ -81,10 +82,10 @@ def test_a_copy_is_needed_if_the_module_is_unsafe_without_it(planned):
         if judge(module).status != "safe":
             continue
         text, plain = hlo.to_text(module), plain_copies(module)
-        report = judge_copies(module)
+        report = report_copies(module, [TARGET])
         assert hlo.to_text(module) == text
-        for copy in (copy for copy in report.copies if copy.instruction in plain):
-            status = judge(without(module, [copy.instruction])).status
+        for copy in (copy for copy in report.copies if copy.copy.instruction in plain):
+            status = judge(without(module, [copy.copy.instruction])).status
             assert copy.verdict == {"safe": "needless", "unsafe": "needed"}.get(status, status), (
                 copy,
                 module,

@@ -6,7 +6,7 @@ import pytest
 from support import MODULES, run
 
 from hlocheck import hlo
-from hlocheck._dumps import judge
+from hlocheck.oracles import judge
 
 HAZARDS = MODULES / "hazards"
 FILES = sorted(HAZARDS.glob("*.hlo"))

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import threading
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -9,8 +11,9 @@ from support import MODULES
 
 import hlocheck
 from hlocheck import hlo
-from hlocheck._dumps import find_dumps
+from hlocheck._dumps import checking, find_dumps
 from hlocheck._dumps.reading import read_dump
+from hlocheck._progress import Progress
 
 INPUTS, FOLDERS = Path(__file__).parent / "inputs", Path(__file__).parent / "folders"
 DUMPS = MODULES / "hazards" / "dumps"
@@ -26,7 +29,7 @@ def remove(folder, pattern):
         path.unlink()
 
 
-@pytest.mark.parametrize("path", sorted(set(INPUTS.iterdir()) - {SLICES}), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(INPUTS.iterdir()), ids=lambda path: path.stem)
 def test_the_last_word_of_a_name_is_the_verdict(cli, path):
     verdict, code = {"safe": ("safe", 0), "unsafe": ("unsafe", 1), "harmless": ("unknown", 3)}[
         path.stem.rpartition("_")[2]
@@ -179,7 +182,7 @@ def test_standard_input(cli, arguments):
 
 def test_a_files_name_cannot_steer_the_terminal(cli, tmp_path):
     shutil.copy(UNSAFE, tmp_path / os.fsdecode(b"a\x1b[2J\x07\xff.hlo"))
-    assert "a [2J  .hlo: unsafe" in cli("check", tmp_path).stdout
+    assert r"a\x1b[2J\x07\udcff.hlo: unsafe" in cli("check", tmp_path).stdout
 
 
 @pytest.mark.parametrize(
@@ -204,3 +207,58 @@ def test_the_text_alone_says_its_back_end(saved, folder, backend):
     (checked,) = hlocheck.check_dump(saved(next(folder.glob("*after_optimizations.txt")).read_text()))
     assert {target.backend for target in checked.targets} == {backend}
     assert min(target.version for target in checked.targets) >= (0, 10, 2)
+
+
+UNDER_A_BITCAST = """HloModule m, is_scheduled=true
+f { base = s32[8] parameter(0)  u = s32[4] parameter(1)  at = s32[] parameter(2)
+  w = s32[8] dynamic-update-slice(base, u, at)  ROOT b = s32[2,4] bitcast(w) }
+ENTRY main { x = s32[8] parameter(0)  u = s32[4] parameter(1)  i = s32[] parameter(2)  n = s32[8] negate(x)
+  kept = s32[8] OPCODE(n)  new = s32[2,4] fusion(kept, u, i), kind=kLoop, calls=f
+  old = s32[2,4] bitcast(n)  ROOT r = s32[2,4] subtract(old, new) }"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "checked", "copied", "explained"),
+    [
+        ([], "unknown", "unknown", "unknown"),
+        (["--target", "xla-2.21"], "safe", "needless", "may share"),
+        (["--target", "jaxlib-0.10.2-cpu"], "unsafe", "needed", "may not share"),
+    ],
+)
+def test_the_target_decides_where_versions_disagree(cli, saved, flags, checked, copied, explained):
+    (line,) = cli("check", "--json", *flags, saved(UNDER_A_BITCAST.replace("OPCODE", "bitcast"))).lines
+    assert line["verdict"] == checked and ("--target" in line.get("reason", "")) == (not flags)
+    path = saved(UNDER_A_BITCAST.replace("OPCODE", "copy"))
+    assert cli("copies", "--json", *flags, path).lines[0]["copies"][0]["verdict"] == copied
+    assert cli("explain", "--json", *flags, path, "n", "kept").lines[0]["oracle"]["verdict"] == explained
+
+
+def test_a_target_that_the_files_contradict_is_used_with_a_note(cli):
+    (line,) = cli("check", "--json", "--target", "jaxlib-0.6.2-gpu", ROWS).lines
+    assert line["target"] == "jaxlib-0.6.2-gpu" and "jaxlib 0.11.2 or later for cpu" in line["notes"][0]
+    assert "notes" not in cli("check", "--json", "--target", "jaxlib-0.13.0-cpu", ROWS).lines[0]
+
+
+def test_a_bad_target_is_named(cli):
+    result = cli("check", "--target", "gpu", ROWS)
+    assert result.exit_code == 2 and "'gpu' is no target" in result.stderr
+
+
+def test_progress_shows_while_one_module_is_judged(cli, monkeypatch):
+    shown = threading.Event()
+    monkeypatch.setattr(Progress, "update", lambda _, status, share: UNSAFE.name in status and shown.set())
+    monkeypatch.setattr(checking, "_blame", lambda *_: (f"shown: {shown.wait(60)}", None))
+    assert "shown: True" in cli("check", UNSAFE).stdout
+
+
+@pytest.mark.parametrize(("first", "code"), [(UNSAFE, 1), (ROWS, 130)])
+def test_ctrl_c_after_an_unsafe_module_still_exits_1(cli, monkeypatch, first, code):
+    verdict_of, calls = checking._verdict, count()
+
+    def interrupted(contents):
+        if next(calls):
+            raise KeyboardInterrupt
+        return verdict_of(contents)
+
+    monkeypatch.setattr(checking, "_verdict", interrupted)
+    assert cli("check", first, SLICES).exit_code == code

@@ -3,7 +3,8 @@
 import pytest
 
 from hlocheck import hlo
-from hlocheck._dumps import Sources, judge
+from hlocheck._dumps import Sources
+from hlocheck.oracles import judge
 
 MATMUL = 'custom_call_target="__cublas$lt$matmul", backend_config={"gemm_backend_config":{"beta":%s,"alpha_real":1}}'
 DONATED = "input_output_alias={ {}: (0, {}, may-alias) }"

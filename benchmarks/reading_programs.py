@@ -57,15 +57,15 @@ def training(mesh: Mesh, model: Any, batch: Any, optimizer: Any) -> Program:
     return step, [state, batch, array(mesh, dtype=jnp.int32)]
 
 
-class Block(nn.Module):
-    @nn.compact
+class Block(nn.Module):  # type: ignore[misc]
+    @nn.compact  # type: ignore[untyped-decorator]
     def __call__(self, x: Any, _: None) -> Any:
         x = x + nn.SelfAttention(num_heads=2, dropout_rate=0.1, deterministic=False)(nn.LayerNorm()(x))
         return x + nn.Dense(32)(nn.gelu(nn.Dense(64, dtype=jnp.bfloat16)(x))), None
 
 
-class Transformer(nn.Module):
-    @nn.compact
+class Transformer(nn.Module):  # type: ignore[misc]
+    @nn.compact  # type: ignore[untyped-decorator]
     def __call__(self, tokens: Any) -> Any:
         layers = nn.scan(
             nn.remat(Block),
@@ -76,8 +76,8 @@ class Transformer(nn.Module):
         return nn.Dense(64)(layers()(nn.Embed(64, 32)(tokens), None)[0])
 
 
-class Convolutional(nn.Module):
-    @nn.compact
+class Convolutional(nn.Module):  # type: ignore[misc]
+    @nn.compact  # type: ignore[untyped-decorator]
     def __call__(self, x: Any) -> Any:
         x = nn.relu(nn.BatchNorm(use_running_average=False)(nn.Conv(8, (3, 3))(x)))
         return nn.Dense(8)(nn.max_pool(x, (2, 2), (2, 2)).reshape(len(x), -1))

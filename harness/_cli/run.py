@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import sys
 from collections import Counter
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,6 +15,7 @@ from hlocheck import hlo
 from hlocheck._cli.shared import json_option, print_json, say
 from hlocheck._jax import Compiler
 from hlocheck._jax.watching import run_watched
+from hlocheck._text import note
 
 if TYPE_CHECKING:
     from hlocheck._jax.advice import CheckedFunction
@@ -45,20 +47,20 @@ def command(
     """
     if not is_module and not os.path.exists(script):
         raise hlo.HloError(f"{script}: error: there is no such file")
-    counts, ours = Counter[str](), sys.stdout
+    compiler, results = Compiler.named(compiler_name), list["CheckedFunction"]()
 
-    def report(checked: CheckedFunction) -> None:
-        counts[checked.status] += 1
-        with redirect_stdout(ours):
-            if as_json:
-                print_json(_json(checked))
-            elif checked.status != "safe":
-                say(checked)
+    def collect(checked: CheckedFunction) -> None:
+        results.append(checked)
+        if checked.status == "unsafe":
+            note(f"hlocheck: {checked.name} is unsafe; the report follows when the script ends")
 
-    with redirect_stdout(sys.stderr if as_json else ours):
-        status = run_watched(script, arguments, Compiler.named(compiler_name), report, is_module=is_module)
-    if not as_json:
-        say(", ".join(f"{counts[verdict]} {verdict}" for verdict in ("safe", "unsafe", "unknown")))
+    compiler.require()
+    try:
+        with _output_to_stderr() if as_json else nullcontext():
+            status = run_watched(script, arguments, compiler, collect, is_module=is_module)
+    finally:
+        # Only now, since a script such as pytest captures what is printed while it runs.
+        counts = _report(results, as_json)
     if counts["unsafe"]:
         raise SystemExit(1)
     if status:
@@ -68,6 +70,31 @@ def command(
     if not counts:
         raise hlo.HloError(f"{script}: error: it compiled nothing with JAX in this process")
     raise SystemExit(3 if counts["unknown"] else 0)
+
+
+@contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """That of libraries and child processes too."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def _report(results: list[CheckedFunction], as_json: bool) -> Counter[str]:
+    for checked in results:
+        if as_json:
+            print_json(_json(checked))
+        elif checked.status != "safe":
+            say(checked)
+    counts = Counter(checked.status for checked in results)
+    if not as_json:
+        say(", ".join(f"{counts[verdict]} {verdict}" for verdict in ("safe", "unsafe", "unknown")))
+    return counts
 
 
 def _json(checked: CheckedFunction) -> dict[str, Any]:

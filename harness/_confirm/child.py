@@ -31,7 +31,7 @@ def _answers(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield from map(asdict, runs)
     except (CannotRun, CompilerFailed, hlo.HloError) as error:
         yield {"error": str(error).partition("\n")[0]}
-    except Exception as error:  # The script is the user's, and may raise anything.
+    except (Exception, SystemExit) as error:  # The script is the user's, and may raise anything.
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path
         ]

@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
+from importlib import util
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -79,7 +80,13 @@ def confirm_script(path: Path, compiler: Compiler, *, seed: int = 0, timeout: fl
         answers = _ask(request | {"on_device": True}, timeout, on_card)
         runs += _runs(answers, Run("device", f"On the {compiler.back_end.upper()}"))
     if compiler.gpu and not any(run.shows_wrong_numbers for run in runs):
+        if not util.find_spec("llvmlite"):
+            raise hlo.HloError(
+                "running GPU kernels on the host needs llvmlite\n  install it with: pip install 'hlocheck[gpu]'"
+            )
         runs += _runs(_ask(request | {"on_device": False}, timeout), Run("instructions", "On the host"))
+    if not runs:
+        raise hlo.HloError("cannot run this script: it ended the process")
     if all(run.reason or run.is_control for run in runs):
         unexplained = "the compiled module gives other numbers than the script even with nothing overwritten"
         raise hlo.HloError(f"cannot run this script: {runs[-1].reason or unexplained}")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import runpy
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
@@ -26,6 +28,7 @@ class Script:
     """The names that docs/wrong-numbers.md lists: `program` and `arguments`, and the optional capitals."""
 
     def __init__(self, path: str) -> None:
+        sys.path.insert(0, os.path.dirname(os.path.realpath(path)))  # As Python does for a script.
         self._names = names = runpy.run_path(path, run_name="finding")
         if missing := [name for name in ("program", "arguments") if not callable(names.get(name))]:
             raise CannotRun(f"it defines no function `{missing[0]}`; docs/wrong-numbers.md has the form")

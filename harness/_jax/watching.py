@@ -9,7 +9,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from importlib import abc, machinery
+from importlib import abc, machinery, util
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 from unittest import mock
@@ -28,8 +28,7 @@ def run_watched(
     target: str, arguments: Sequence[str], compiler: Compiler, report: Report, *, is_module: bool
 ) -> int:
     """Do what `python SCRIPT` or `python -m MODULE` does, and give its exit status."""
-    compiler.require()
-    if not has_gpu():
+    if not has_gpu() and not util.find_spec("libtpu"):
         os.environ.setdefault("JAX_PLATFORMS", "cpu")  # Or JAX reports at length that CUDA does not start.
     sys.argv = [target, *arguments]
     sys.path.insert(0, os.getcwd() if is_module else os.path.dirname(os.path.realpath(target)))

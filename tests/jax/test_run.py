@@ -53,3 +53,14 @@ def test_a_script_that_fails_or_compiles_nothing_does_not_pass(tmp_path, text, c
     (tmp_path / "script.py").write_text(text)
     result = run("run", tmp_path / "script.py")
     assert result.returncode == 2 and complaint in result.stderr and "runpy" not in result.stderr
+
+
+def test_the_report_is_not_lost_to_a_module_that_captures_output(tmp_path):
+    (tmp_path / "test_corner.py").write_text(
+        "import jax\n"
+        "def test_it():\n"
+        "    jax.jit(lambda x: x.at[:16, :16].set(x.reshape(128, 32)[:16, :16]))(jax.numpy.ones((64, 64)))\n"
+    )
+    result = run("run", "-m", "pytest", "-q", cwd=tmp_path)
+    assert result.returncode == 1 and "1 passed" in result.stdout
+    assert "<lambda>: unsafe" in result.stdout and "test_corner.py:3" in result.stdout

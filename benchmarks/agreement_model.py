@@ -128,7 +128,7 @@ class _Ordering(reference.Ordering):
     dataflow: _Dataflow
 
     def live_range_strictly_before(self, a: Value, b: Value) -> bool:
-        if not self.defined_before(a, b) or self._is_returned_around(a, b):
+        if not self.defined_before(a, b) or self._returned_around(a, b):
             return False
         uses = list(self._counted_uses(a))
         if not all(self._use_before(use, b) for use in uses):

@@ -38,22 +38,31 @@ class Ordering(hlo.Ordering):
         return a != b and not (self.live_range_strictly_before(a, b) or self.live_range_strictly_before(b, a))
 
     def live_range_strictly_before(self, a: Value, b: Value) -> bool:
-        if not self.defined_before(a, b) or self._is_returned_around(a, b):
-            return False
+        return self.obstacle(a, b) is None
+
+    def obstacle(self, a: Value, b: Value) -> tuple[int, Computation | Use | None] | None:
+        """What keeps the live range of `a` from being strictly before that of `b`, if anything does.
+
+        That is the number of a rule of interference in docs/rules.md, and the computation or use that breaks it.
+        """
+        if not self.defined_before(a, b):
+            return 1, None
+        if computation := self._returned_around(a, b):
+            return 1 if computation is self._entry else 2, computation
         for use in self._reads(a):
             if not self.use_before_definition(use, b):
-                return False
-        return not self._may_come_round(a, b)
+                return 3, use
+        return (4, None) if self._may_come_round(a, b) else None
 
-    def _is_returned_around(self, a: Value, b: Value) -> bool:
+    def _returned_around(self, a: Value, b: Value) -> Computation | None:
         """What a computation returns outlives all that happens in it, and the module's result outlives all."""
         for computation in self._returners(a):
             if computation is self._entry or self._is_in(b.instruction, computation):
-                return True
-        return False
+                return computation
+        return None
 
-    def _find_returners(self, value: Value) -> set[Computation]:
-        return {holder.parent for holder, _ in self.dataflow.positions(value) if holder.is_root}
+    def _find_returners(self, value: Value) -> list[Computation]:
+        return [holder.parent for holder, _ in self.dataflow.positions(value) if holder.is_root]
 
     def _find_reads(self, value: Value) -> list[Use]:
         """The uses that keep a value alive."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import combinations, product
 from typing import NamedTuple, TypeVar
 
-from hlocheck import hlo, optimized
+from hlocheck import hlo, optimized, reference
 from hlocheck.hlo import OrderingName, Position, Use, Value
 
 _SHOWN_USES = 4
@@ -35,7 +35,8 @@ def answer_by_rules(module: hlo.Module, ordering: OrderingName, a: Position, b: 
     reasons = [f"{at} holds the value {v}." for at, v in ((a, first), (b, second)) if at != v.position]
     if pair and pair != (first, second):
         reasons.append(f"Of the values that must lie with them, {pair[0]} and {pair[1]} interfere.")
-    return Answer(pair is None, ours == theirs, [*reasons, _deciding_rule(order, *(pair or (first, second)))])
+    rule = _deciding_rule(reference.Ordering(order.aliases, ordering), *(pair or (first, second)))
+    return Answer(pair is None, ours == theirs, [*reasons, rule])
 
 
 def answer_from_facts(
@@ -69,42 +70,37 @@ def _interfering(
     return next((pair for pair in pairs if interfere(*pair)), None)
 
 
-def _deciding_rule(ordering: hlo.Ordering, a: Value, b: Value) -> str:
+def _deciding_rule(ordering: reference.Ordering, a: Value, b: Value) -> str:
     if a == b:
         return "They are one value."
     first, second = (b, a) if ordering.defined_before(b, a) and not ordering.defined_before(a, b) else (a, b)
     if ordering.live_range_strictly_before(second, first):
         first, second = second, first
-    if ordering.live_range_strictly_before(first, second):
-        uses = sorted(ordering.dataflow.uses(first), key=str)
-        reasons = "; ".join(_why_in_time(ordering, use, second) for use in uses[:_SHOWN_USES])
-        more = f"; and so for {len(uses) - _SHOWN_USES} more uses" * (len(uses) > _SHOWN_USES)
-        return (
-            f"Interference, rules 1 to 4: the live range of {first} is strictly before that of {second}. "
-            f"It is defined first, and {reasons or 'it has no use'}{more}."
-        )
-    return "Interference, " + _obstacle(ordering, first, second)
+    if obstacle := ordering.obstacle(first, second):
+        rule, culprit = obstacle
+        return f"Interference, rule {rule}: {_in_words(rule, culprit, first, second)}."
+    uses = sorted(ordering.dataflow.uses(first), key=str)
+    reasons = "; ".join(_why_in_time(ordering, use, second) for use in uses[:_SHOWN_USES])
+    more = f"; and so for {len(uses) - _SHOWN_USES} more uses" * (len(uses) > _SHOWN_USES)
+    return (
+        f"Interference, rules 1 to 4: the live range of {first} is strictly before that of {second}. "
+        f"It is defined first, and {reasons or 'it has no use'}{more}."
+    )
 
 
-def _obstacle(ordering: hlo.Ordering, a: Value, b: Value) -> str:
-    """The first condition for `a` being strictly before `b` that fails."""
-    dataflow = ordering.dataflow
-    if not ordering.defined_before(a, b):
-        return f"rule 1: neither {a} nor {b} is defined before the other."
-    if dataflow.is_live_out_of_module(a):
-        return f"rule 1: {a} is defined first, and is live out."
-    for holder, _ in dataflow.positions(a):
-        if holder.is_root and dataflow.call_graph.is_nested_in(b.instruction, holder.parent):
-            return f"rule 2: {a} is at the root of {holder.parent}, in which {b} is nested."
-    late = [use for use in sorted(dataflow.uses(a), key=str) if not ordering.use_before_definition(use, b)]
-    # A fusion's use of a tuple's element may not count, so it is named last.
-    for use in sorted(late, key=lambda use: use.instruction.opcode == "fusion" and bool(use.index)):
-        if use.instruction is b.instruction:
-            return f"rule 3: {_use(use)} uses {a} to define {b}, and may not share it: {_why_not_shared(use, b)}."
-        return (
-            f"rule 3: {a} is defined first, but its use by {_use(use)} is not before the definition of {b}."
-        )
-    return f"rule 4: {a} is used in a later branch than that of {b}, and is forwarded to the conditional."
+def _in_words(rule: int, culprit: hlo.Computation | Use | None, a: Value, b: Value) -> str:
+    match rule, culprit:
+        case 1, None:
+            return f"neither {a} nor {b} is defined before the other"
+        case 1, _:
+            return f"{a} is defined first, and is live out"
+        case 2, _:
+            return f"{a} is at the root of {culprit}, in which {b} is nested"
+        case 3, Use() as use if use.instruction is b.instruction:
+            return f"{_use(use)} uses {a} to define {b}, and may not share it: {_why_not_shared(use, b)}"
+        case 3, Use() as use:
+            return f"{a} is defined first, but its use by {_use(use)} is not before the definition of {b}"
+    return f"{a} is used in a later branch than that of {b}, and is forwarded to the conditional"
 
 
 def _why_not_shared(use: Use, value: Value) -> str:

@@ -119,13 +119,16 @@ def over_operands(
     """What is wrong or in doubt if these outputs lie on these operands, with the overlap at fault."""
     kind: Kind = "in-place"
     inside: tuple[Instruction, ...] = ()
+    element = None
     if row_of(instruction).is_opaque:
         guilty, text = (
             next((o for o in overlaps if not semantics.is_plainly_harmless(instruction, o)), None),
             "",
         )
     else:
-        status, text, guilty, inside, right_ascending = semantics.hazard(instruction, overlaps, others)
+        status, text, guilty, inside, right_ascending, element = semantics.hazard(
+            instruction, overlaps, others
+        )
         if status == "unknown":
             return overlaps[0], Undecided(text)
         kind = "element-order" if right_ascending else kind
@@ -139,7 +142,7 @@ def over_operands(
         f"{name_of(output)} is written over its operand {name_of(source)}, and nothing promises that the "
         f"{instruction.opcode} reads all of that first."
     )
-    return guilty, Witness(text, (instruction,), source, output, instruction, inside, kind)
+    return guilty, Witness(text, (instruction,), source, output, instruction, inside, kind, element)
 
 
 def outputs_overlap(first: Position, second: Position, where: str = "") -> Witness:

@@ -1,8 +1,8 @@
 """What the judge answers."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from hlocheck.hlo import Instruction, Position
 
@@ -17,6 +17,21 @@ class Undecided(Exception):
 
 class WrongTarget(Undecided):
     """The placement cannot have been made for this target."""
+
+
+class SpoiledElement(NamedTuple):
+    """The two steps of one instruction that collide, for a drawing.
+
+    `reader` and `writer` say what each step does, as in "writes f[2]". Places count elements of the output's
+    storage, which has `places` of them. The reader has no place if it writes somewhere else.
+    """
+
+    name: str
+    reader: str
+    writer: str
+    place: int
+    readers_place: int | None
+    places: int
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,7 @@ class Witness:
     reader: Instruction | None = None
     inside: tuple[Instruction, ...] = ()
     kind: Kind = "clobber"
+    _element: SpoiledElement | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

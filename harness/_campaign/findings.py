@@ -8,11 +8,14 @@ import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from hlocheck import hlo
 from hlocheck._subjects.outcome import Failure, Kind, Listing
 from hlocheck._text import printable
+
+if TYPE_CHECKING:
+    from hlocheck.oracles._verdicts import SpoiledElement
 
 FORMAT = 1
 _MARK = r"(?://|#)"
@@ -30,7 +33,7 @@ class LiveRange(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    """A witness's run, for a chart. `roles` marks instructions by path, as `victim`, `intruder` or `reader`."""
+    """A witness's run, for a chart. `roles` marks instructions by path, as `victim`, `intruder` and so on."""
 
     steps: tuple[str, ...]
     ranges: tuple[LiveRange, ...]
@@ -62,6 +65,7 @@ class Finding:
     listings: tuple[Listing, ...] = ()
     shown: str = ""  # The module that the message speaks of, if that is not the input: a plan, say.
     timeline: Timeline | None = None
+    element: SpoiledElement | None = None  # If an instruction overwrites what it has yet to read.
     unrealistic: tuple[str, ...] | None = None  # What the input has that no front end makes, if that matters.
 
 
@@ -76,10 +80,10 @@ def evidence(finding: Finding) -> list[str]:
     lines = finding.message.splitlines()[1:]
     if finding.unrealistic:
         lines.append(
-            f"Front-end profile: not seen under it; this module has {', '.join(finding.unrealistic)}."
+            f"Realistic: no. It needs what front ends do not make: {', '.join(finding.unrealistic)}."
         )
     elif finding.unrealistic is not None:
-        lines.append("Front-end profile: it still shows, for this module is within the profile.")
+        lines.append("Realistic: yes. It has only what front ends and XLA's own passes make.")
     return lines
 
 

@@ -26,6 +26,7 @@ class Tally:
     premises: Counter[str] = field(default_factory=Counter)
     why_undecided: Counter[str] = field(default_factory=Counter)
     why_skipped: Counter[str] = field(default_factory=Counter)
+    why_outside_contract: str = ""  # The first reason given.
     why_not_checked: dict[str, str] = field(default_factory=dict)  # By property: the first reason given.
     counts: dict[str, float] = field(default_factory=dict)
 
@@ -35,6 +36,8 @@ class Tally:
         self.failing += bool(outcome.failures)
         self.undecided += bool(outcome.undecided)
         self.outside_contract += bool(outcome.outside_contract)
+        for why in () if self.why_outside_contract else outcome.outside_contract.values():
+            self.why_outside_contract = _brief(why)
         self.skipped += is_skipped
         self.features.update(features)
         self.checked.update(outcome._checked)

@@ -122,6 +122,7 @@ class Tester(ABC, Generic[Input]):
             failure._check or failure.property,
             guilty_pass=failure.guilty_pass,
             listings=failure._listings,
+            element=failure.witness._element if failure.witness else None,
         )
 
     def explains(self, known: Finding, new: Finding) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import click
 
 from hlocheck._campaign.run import Run
+from hlocheck._cli.report_files import html_option, junit_option, save_report
 from hlocheck._cli.shared import (
     analysis_option,
     json_option,
@@ -18,7 +19,6 @@ from hlocheck._cli.shared import (
     xla_source_option,
 )
 from hlocheck._compilers.properties import PROPERTIES as COMPILER_PROPERTIES
-from hlocheck._files import require_writable, save
 from hlocheck._modules.sources import EveryModule, RandomModules, Source
 from hlocheck._processes.pool import cores
 from hlocheck._properties.checker import PROPERTIES, chosen
@@ -41,7 +41,6 @@ _OF_ANALYSES = (
     "--realistic",
     "--unsafe",
 )
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 class _Seconds(click.FloatRange):
@@ -192,20 +191,25 @@ class Reports(NamedTuple):
     as_json: bool
     junit_xml: Path | None
     html: Path | None
+    statistics: bool
 
 
 def report_options(command: _Command) -> _Command:
     """Gives the command one argument, `reports`, whose files can be written."""
 
-    @click.option("--junit-xml", type=_FILE, metavar="FILE", help="Write a JUnit XML report.")
-    @click.option("--html", type=_FILE, metavar="FILE", help="Write a self-contained HTML report.")
+    @junit_option
+    @html_option
+    @click.option(
+        "--statistics",
+        is_flag=True,
+        help="Also print how often each property had something to check, and what the inputs contained.",
+    )
     @json_option
     @functools.wraps(command)
-    def with_reports(junit_xml: Path | None, html: Path | None, as_json: bool, **others: Any) -> None:
-        for path in filter(None, (junit_xml, html)):
-            if path.is_file() or not path.exists():
-                require_writable(path.resolve().parent, f"write {path}")
-        command(reports=Reports(as_json, junit_xml, html), **others)
+    def with_reports(
+        junit_xml: Path | None, html: Path | None, statistics: bool, as_json: bool, **others: Any
+    ) -> None:
+        command(reports=Reports(as_json, junit_xml, html, statistics), **others)
 
     return with_reports
 
@@ -214,16 +218,12 @@ def report(run: Run, reports: Reports) -> int:
     """Report a run in every form that was asked for, and give its exit code. One that fails stops no other."""
     code = run.exit_code
     for path, render in ((reports.junit_xml, _junit), (reports.html, _html)):
-        try:
-            if path:
-                save(path, render(run))
-        except OSError as error:
-            note(f"error: cannot write {path}: {error.strerror}")
+        if path and not save_report(path, render(run)):
             code = 1 if code == 1 else 2
     if reports.as_json:
         print_json(summary.as_json(run))
     else:
-        terminal.print_run(run)
+        terminal.print_run(run, with_statistics=reports.statistics)
     if run.problem:
         note(f"{'warning' if code == 1 and not run.own_errors else 'error'}: {run.problem}")
     return code
@@ -236,6 +236,6 @@ def _junit(run: Run) -> str:
 
 
 def _html(run: Run) -> str:
-    from hlocheck._reports.page import html_report
+    from hlocheck._reports.page import run_page
 
-    return html_report(run)
+    return run_page(run)

@@ -3,11 +3,9 @@
 from hlocheck import hlo, optimized, oracles
 from hlocheck._campaign.findings import LiveRange, Timeline
 
-_MOST_STEPS = 200
-
 
 def timeline_of(module: hlo.Module, witness: oracles.Witness) -> Timeline:
-    order = witness.order[-_MOST_STEPS:]
+    order = witness.order
     dataflow = optimized.Dataflow(module, ssa_form=False)
     ranges: list[LiveRange] = []
     latest: dict[hlo.Value, int] = {}
@@ -32,21 +30,30 @@ def timeline_of(module: hlo.Module, witness: oracles.Witness) -> Timeline:
         if instruction not in module.entry.parameters:
             write(instruction, step)
 
-    _mark(ranges, witness, len(order) - (witness.reader is not None))
-    parts = {
-        "reader": witness.reader,
-        "victim": witness.source and witness.source.instruction,
-        "intruder": witness.intruder and witness.intruder.instruction,
-    }
-    roles = tuple((instruction.path, role) for role, instruction in parts.items() if instruction)
-    return Timeline((*(instruction.name for instruction in order), "end"), tuple(ranges), roles)
+    if witness.source and all(found.value != str(witness.source) for found in ranges):
+        ranges.insert(0, LiveRange(str(witness.source), 0, 0))  # A long order has lost its beginning.
+    if witness.kind not in ("flow", "assignment"):
+        _mark(ranges, witness, len(order) - (witness.reader is not None))
+    return Timeline((*(instruction.name for instruction in order), "end"), tuple(ranges), roles_in(witness))
+
+
+def roles_in(witness: oracles.Witness) -> tuple[tuple[str, str], ...]:
+    """The path of each instruction that plays a part, with that part."""
+    source, intruder = (at and at.instruction for at in (witness.source, witness.intruder))
+    parts = [("reader", witness.reader), ("victim", source), ("intruder", intruder)]
+    if witness.kind in ("flow", "assignment"):  # Nothing need be overwritten in these.
+        parts = [("named", actor) for actor in dict.fromkeys(actor for _, actor in parts)]
+    parts += [("route", fused) for fused in witness.inside if fused is not witness.reader]
+    return tuple((instruction.path, role) for role, instruction in parts if instruction)
 
 
 def _mark(ranges: list[LiveRange], witness: oracles.Witness, failing_step: int) -> None:
     """The intruder is the last write of its value, and the victim the last of its own before that."""
     before = len(ranges)
     for role, position in (("intruder", witness.intruder), ("victim", witness.source)):
-        if writes := [number for number in range(before) if ranges[number].value == str(position)]:
-            before = writes[-1]
+        if writes := [n for n, found in enumerate(ranges) if found.value == str(position) and not found.role]:
+            before = max(
+                (n for n in writes if n < before), default=writes[0]
+            )  # Parameters come in any order.
             end = max(ranges[before].end, failing_step) if role == "victim" else ranges[before].end
             ranges[before] = ranges[before]._replace(role=role, end=end)

@@ -7,6 +7,7 @@ from hlocheck._campaign.findings import headline
 from hlocheck._campaign.run import Run
 from hlocheck._reports.summary import sentence, why_not_checked
 from hlocheck._reports.terminal import finding_lines
+from hlocheck._text import counted
 
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
@@ -31,7 +32,12 @@ def junit_report(run: Run) -> str:
     for path in run.fixed:
         add(f"fixed: {path.name}")
     if run.tally.undecided:
-        add("undecided", "skipped", f"{run.tally.undecided} modules", "\n".join(run.tally.why_undecided))
+        add(
+            "undecided",
+            "skipped",
+            counted(run.tally.undecided, run.tester.noun),
+            "\n".join(run.tally.why_undecided),
+        )
     if run.problem and (run.own_errors or not run.store.entries):
         add("run", "error", run.problem.partition("\n")[0], run.problem)
 

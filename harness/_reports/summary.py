@@ -1,11 +1,14 @@
 """The summary of a run, as JSON and in sentences."""
 
+from collections import Counter
 from typing import Any
 
 from hlocheck._campaign.findings import headline
 from hlocheck._campaign.run import Run
 from hlocheck._campaign.store import Entry
 from hlocheck._text import counted
+
+_MOST_REASONS = 5
 
 
 def as_json(run: Run) -> dict[str, Any]:
@@ -96,29 +99,74 @@ def percent(share: float) -> str:
     return "<1%" if 0 < share < 0.01 else f"{share:.0%}"
 
 
+def verdict(run: Run) -> str:
+    """The first line of a report. Its first word follows from the exit code."""
+    entries, noun, name = run.store.entries, _word_for_finding(run), run.tester.name
+    if run.exit_code == 2:
+        reason = run.problem.partition("\n")[0] or "a file could not be read"
+        return f"No verdict: {reason.removesuffix('.')}."
+    if entries:
+        order = ", the most severe first" * (run.is_campaign and len(entries) > 1)
+        return f"Failed: {counted(len(entries), noun)} in {name}{order}."
+    return (
+        f"Interrupted: no {noun}s in {name} so far."
+        if run.is_interrupted
+        else f"Passed: no {noun}s in {name}."
+    )
+
+
+def _word_for_finding(run: Run) -> str:
+    return "regression" if run.before else "new finding" if run.store.known else "finding"
+
+
 def sentence(run: Run) -> str:
-    tally, entries = run.tally, run.store.entries
-    noun = "regression" if run.before else "new finding" if run.store.known else "finding"
+    """The last line of a report."""
+    tally, entries, noun = run.tally, run.store.entries, _word_for_finding(run)
     parts = [counted(len(entries), noun) if entries else f"no {noun}s", f"{tally.undecided:,} undecided"]
-    parts += [f"{tally.outside_contract:,} partly outside the contract"] * bool(tally.outside_contract)
+    parts += [f"{tally.outside_contract:,} checked only in part"] * bool(tally.outside_contract)
     parts += [f"{tally.skipped:,} skipped"] * bool(tally.skipped)
     verb = "Interrupted after" if run.is_interrupted else "Checked"
     return f"{verb} {counted(tally.inputs, run.tester.noun)} in {run.seconds:.1f} s: {', '.join(parts)}."
 
 
-def repair_sentences(run: Run) -> list[str]:
-    """What failed with the analysis of `--regressions-from`, and passes now."""
-    return [
-        f"{headline(e.finding)} ({counted(e.sightings, run.tester.noun)}; first: {e.finding.origin})"
-        for e in run.repairs.values()
-    ]
+def remarks(run: Run) -> dict[str, list[str]]:
+    """What a reader should know beside the findings, as lines under headings: gaps in the check, and fixes."""
+    tally, noun = run.tally, run.tester.noun
+    unchecked: dict[str, list[str]] = {}
+    for name, why in why_not_checked(run).items():
+        unchecked.setdefault(why, []).append(name)
+
+    def reasons(counts: Counter[str]) -> list[str]:
+        return [f"{counted(count, noun)}: {why}" for why, count in counts.most_common(_MOST_REASONS)]
+
+    in_part = (
+        f"{counted(tally.outside_contract, noun)} broke an assumption that an analysis may make, so what rests on it "
+        f"was not judged. For example, {tally.why_outside_contract}."
+    )
+    sections = {
+        "Properties not checked": [f"{', '.join(names)}: {why}" for why, names in unchecked.items()],
+        "Undecided": reasons(tally.why_undecided),
+        "Skipped": reasons(tally.why_skipped),
+        "Checked only in part": [in_part] * bool(tally.outside_contract),
+        "Failed before, and passes now": [
+            f"{headline(e.finding)} ({counted(e.sightings, noun)}; first: {e.finding.origin})"
+            for e in run.repairs.values()
+        ],
+        "Known findings seen again": [
+            f"{e.path.name} ({counted(e.sightings, 'time')})" for e in run.store.known if e.sightings
+        ],
+        "Known findings that are fixed": list(map(str, run.fixed)),
+        "Saved findings that no longer fail": list(map(str, run.passing_again)),
+    }
+    return {title: lines for title, lines in sections.items() if lines}
 
 
 def precision_sentence(run: Run) -> str:
+    """Empty if precision was not measured."""
     called, safe = (run.tally.counts.get(name, 0) for name in ("called_interfering", "proved_safe"))
     if not called:
-        return "not measured"
-    proved = f"{safe:,} ({safe / called:.1%})"
+        return ""
     return (
-        f"the oracle proves safe {proved} of {called:,} sampled pairs of buffers that are called interfering"
+        f"Of {called:,} sampled pairs of buffers that the analysis keeps apart, "
+        f"the oracle proves that {safe:,} ({safe / called:.1%}) could share storage."
     )

@@ -34,58 +34,39 @@ def finding_lines(run: Run, entry: Entry) -> list[str]:
     return [f"  {line}" for line in printable("\n".join([*lines, *evidence(finding), ending])).split("\n")]
 
 
-def print_run(run: Run) -> None:
-    width = shutil.get_terminal_size().columns
-    wrap = TextWrapper(width, "  ", "  ", break_long_words=False, break_on_hyphens=False).fill
-    sections = [
-        *(_reach(run) if run.is_campaign else ()),
-        ("Repaired", "\n".join(summary.repair_sentences(run))),
-    ]
-    for title, text in sections:
-        if text:
-            click.secho(title, bold=True)
-            click.echo("\n".join(map(wrap, printable(text).splitlines())))
-    if any(text for _, text in sections):
+def print_run(run: Run, *, with_statistics: bool = False) -> None:
+    """The verdict, the findings, what else there is to know, and last the summary."""
+    is_in_doubt = run.tally.undecided or run.exit_code or not run.tally.checked
+    colour = "red" if run.store.entries else "yellow" if is_in_doubt else "green"
+    sections = summary.remarks(run) | (_statistics(run) if with_statistics else {})
+    click.secho(printable(summary.verdict(run)), fg=colour, bold=True)
+    if run.store.entries or sections:
         click.echo()
     for entry in run.store.entries:
         click.secho(printable(headline(entry.finding)), fg="red", bold=True)
         click.echo("\n".join(finding_lines(run, entry)) + "\n")
+    width = shutil.get_terminal_size().columns
+    wrap = TextWrapper(width, "  ", "    ", break_long_words=False, break_on_hyphens=False).fill
+    for title, lines in sections.items():
+        click.secho(title, bold=True)
+        click.echo("\n".join(wrap(printable(line)) for line in lines) + "\n")
     for conclusion in run.conclusions.values():
         click.echo(printable(conclusion))
-    is_in_doubt = run.tally.undecided or run.problem or not run.tally.checked
-    click.secho(
-        summary.sentence(run),
-        fg="red" if run.store.entries else "yellow" if is_in_doubt else "green",
-        bold=True,
-    )
+    click.secho(summary.sentence(run), fg=colour, bold=True)
 
 
-def _reach(run: Run) -> list[tuple[str, str]]:
-    tally, inputs = run.tally, f"{run.tester.noun.capitalize()}s"
+def _statistics(run: Run) -> dict[str, list[str]]:
+    tally, noun = run.tally, run.tester.noun
 
     def shares(counts: list[tuple[str, int]]) -> str:
         return ", ".join(f"{name} {summary.percent(tally.share(count))}" for name, count in counts)
 
-    seen = [
-        f"{entry.path.name} ({counted(entry.sightings, 'time')})"
-        for entry in run.store.known
-        if entry.sightings
-    ]
-    return [
-        (f"{inputs} with each feature", shares(tally.features.most_common())),
-        ("Features never produced", ", ".join(summary.features_never_produced(run))),
-        (
-            f"{inputs} on which each property had something to check",
-            shares([(name, tally.premises[name]) for name in run.tester.properties if tally.checked[name]]),
+    sections = {
+        f"Share of {noun}s on which each property had something to check": shares(
+            [(name, tally.premises[name]) for name in run.tester.properties if tally.checked[name]]
         ),
-        (
-            "Properties not checked",
-            "\n".join(f"{name}: {why}" for name, why in summary.why_not_checked(run).items()),
-        ),
-        ("Precision", summary.precision_sentence(run) if tally.counts.get("called_interfering") else ""),
-        ("Undecided", "\n".join(f"{count:,}: {why}" for why, count in tally.why_undecided.most_common(5))),
-        ("Skipped", "\n".join(f"{count:,}: {why}" for why, count in tally.why_skipped.most_common(3))),
-        ("Known findings seen again", ", ".join(seen)),
-        ("Known findings that are fixed", "\n".join(map(str, run.fixed))),
-        ("Saved findings that do not fail with this analysis", "\n".join(map(str, run.passing_again))),
-    ]
+        f"Share of {noun}s with each feature": shares(tally.features.most_common()),
+        "Features never produced": ", ".join(summary.features_never_produced(run)) * run.is_campaign,
+        "Precision": summary.precision_sentence(run),
+    }
+    return {title: [text] for title, text in sections.items() if text}

@@ -13,8 +13,8 @@ from hlocheck.oracles._elements._steps import Collision, Overlap, Steps, Sweep, 
 from hlocheck.oracles._elements._terms import Table, all_of, any_of, at_most
 from hlocheck.oracles._elements._values import Learned, Values
 from hlocheck.oracles._elements._walk import Walk
-from hlocheck.oracles._elements._words import describe
-from hlocheck.oracles._verdicts import Undecided
+from hlocheck.oracles._elements._words import describe, spoiled
+from hlocheck.oracles._verdicts import SpoiledElement, Undecided
 
 
 class ElementVerdict(NamedTuple):
@@ -25,6 +25,7 @@ class ElementVerdict(NamedTuple):
     overlap: Overlap | None = None
     path: tuple[Instruction, ...] = ()
     right_ascending: bool = False
+    element: SpoiledElement | None = None
 
 
 class _Candidate(NamedTuple):
@@ -125,4 +126,7 @@ def _replay(
         raise Undecided("a collision that the search found did not replay")
     instructions = [candidate.reading.node.instruction, *(read.node.instruction for read in path[:-1])]
     text = describe(steps, reader, path, overlap, collision, run, right_ascending)
-    return ElementVerdict("unsafe", text, overlap, tuple(dict.fromkeys(instructions)), right_ascending)
+    element = spoiled(steps, reader, path[-1], overlap, collision, run)
+    return ElementVerdict(
+        "unsafe", text, overlap, tuple(dict.fromkeys(instructions)), right_ascending, element
+    )

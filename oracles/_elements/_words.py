@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from hlocheck.hlo import Index
+from hlocheck.oracles._elements._layouts import place_of
 from hlocheck.oracles._elements._maps import Read, Run, scatter_update, window_start
 from hlocheck.oracles._elements._steps import Collision, Overlap, Step, Steps
 from hlocheck.oracles._elements._terms import Int, bounds
+from hlocheck.oracles._verdicts import SpoiledElement
 
 _SHOWN_INSTRUCTIONS = 8
 
@@ -49,6 +51,20 @@ def describe(
     elif collision.lead is not None and bounds(collision.lead)[0] > 0:
         sentences.append("The result is wrong even in ascending order of elements.")
     return " ".join(sentences)
+
+
+def spoiled(
+    steps: Steps, reader: Step, read: Read, overlap: Overlap, collision: Collision, run: Run
+) -> SpoiledElement:
+    writes_here = reader.sweep.output == overlap.output and reader.sweep.kind != "scatter"
+    return SpoiledElement(
+        _name(read.node.instruction.name, overlap.index) + _point(read.point),
+        _deed(steps, reader, run),
+        _deed(steps, collision.writer, run),
+        bounds(collision.place)[0],
+        bounds(place_of(reader.point, reader.sweep.view))[0] if writes_here else None,
+        collision.writer.sweep.view.element_count,
+    )
 
 
 def _deed(steps: Steps, step: Step, run: Run) -> str:

@@ -13,7 +13,8 @@ from hlocheck._modules.timeline import roles_in, timeline_of
 from hlocheck._reports.drawings import Chart, Strip, chart_of, strip_of
 from hlocheck.hlo._text.printer import instruction_text
 
-_MOST_INSTRUCTIONS = 150
+_MOST_INSTRUCTIONS = 40
+_MOST_WITHOUT_ROLES = 400
 
 
 class Line(NamedTuple):
@@ -84,7 +85,7 @@ def _roles(finding: Finding, module: hlo.Module) -> Sequence[tuple[str, str]]:
 
 def _marked(module: hlo.Module, roles: Sequence[tuple[str, str]]) -> list[Line]:
     """Of a large module, only the instructions that play a part."""
-    is_whole = module.instruction_count <= _MOST_INSTRUCTIONS
+    is_whole = module.instruction_count <= (_MOST_INSTRUCTIONS if roles else _MOST_WITHOUT_ROLES)
     header = hlo.to_text(module).partition("\n")[0]
     lines = [Line(header if is_whole else "// Only the instructions that play a part are shown.")]
     for computation in module.computations:

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import run
+from support import MODULES, run
 
 from hlocheck._campaign.findings import LiveRange, Timeline
 from hlocheck._reports.drawings import GAP, chart_of, strip_of
@@ -128,3 +128,18 @@ def test_the_page_draws_an_element_hazard(browser):
     assert texts(browser, ".strip .intruder text") == [
         f"1. The step that writes r[{spoiled}] overwrites n[{spoiled}]."
     ]
+
+
+def test_a_page_of_check_says_that_a_file_could_not_be_read():
+    result = run("check", MODULES / "hazards/fusion_shift_safe.hlo", "absent.hlo", "--html", "check.html")
+    assert (result.returncode, "This is not all" in Path("check.html").read_text()) == (2, True)
+
+
+@pytest.mark.browser
+def test_the_page_of_check_shows_the_hazards_of_dumps(browser):
+    assert run("check", MODULES / "hazards/dumps", "--html", "check.html").returncode == 1
+    open_page(browser, "check.html")
+    assert texts(browser, "#overview td.severity") == ["unsafe", "unsafe", "safe", "safe"]
+    assert texts(browser, "#finding-1 .chart .victim") and texts(browser, "#finding-1 .chart .intruder")
+    assert texts(browser, "#finding-2 .strip .cell.victim") and texts(browser, "#finding-2 mark.route")
+    assert "This is not all" not in browser.page_source

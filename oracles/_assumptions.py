@@ -11,6 +11,8 @@ from hlocheck.oracles._opcodes import OPCODES, Slot
 from hlocheck.oracles._targets import Rule, Target, has_rule
 
 _NONZERO_BETA = re.compile(r"\bbeta\W+[0.]*[1-9]")
+_DISJOINT = re.compile(r'_xla_disjoint_read_write_regions\s*=\s*(?!\s|"?false)')
+_VIEWS = ("bitcast", "reshape")
 _NO_UPDATES: dict[Index, Slot] = {}
 
 
@@ -56,7 +58,7 @@ class Assumptions:
             bases = {
                 output: self._base(fusion, output) or self._base_through_views(fusion, output)
                 for output in fusion.shape.array_indices
-                if self._base(fusion, output, ("bitcast", "reshape"))
+                if self._base(fusion, output, _VIEWS)
             }
             self._fused[fusion] = {output: base for output, base in bases.items() if base}
         return self._fused[fusion]
@@ -66,11 +68,7 @@ class Assumptions:
             return base if self.has(Rule.BITCAST_BELOW_UPDATE) else None
         if base := self._base(fusion, output, ("bitcast",)):
             return base if self.has(Rule.BITCASTS_AROUND_UPDATE) else None
-        return (
-            self._base(fusion, output, ("bitcast", "reshape"))
-            if self.has(Rule.RESHAPES_AROUND_UPDATE)
-            else None
-        )
+        return self._base(fusion, output, _VIEWS) if self.has(Rule.RESHAPES_AROUND_UPDATE) else None
 
     def _base(
         self,
@@ -97,12 +95,12 @@ class Assumptions:
 
     def preloaded(self, fusion: Instruction) -> dict[Index, Slot | None]:
         """Each output that a scatter's kernel takes to hold its base, with the slot that has the base, if one has."""
-        if fusion.opcode != "fusion" or (root := fusion.callees[0].root).opcode != "scatter":
-            return {}
         found = {}
-        for output in fusion.shape.array_indices:
-            base, index = _behind(root.operands[sum(output)], (), ("bitcast",))
-            found[output] = (base.number, index) if base.opcode == "parameter" else None
+        for output in fusion.shape.array_indices if fusion.opcode == "fusion" else ():
+            scatter, index = _behind(fusion.callees[0].root, output, _VIEWS)
+            if scatter.opcode == "scatter":
+                base, index = _behind(scatter.operands[sum(index)], (), _VIEWS)
+                found[output] = (base.number, index) if base.opcode == "parameter" else None
         return found
 
     def promised_updates(self, instruction: Instruction) -> dict[Index, Slot]:
@@ -121,12 +119,18 @@ class Assumptions:
 
     def trusts(self, call: Instruction, slot: Slot, output: Index) -> bool:
         """Whether an opaque instruction is known to cope with this output lying exactly on this slot."""
-        if self.promised_updates(call).get(output) == slot:
-            return True
-        attributes = call.attributes
-        if "_xla_disjoint_read_write_regions" in attributes.get("frontend_attributes", ""):
+        attributes, operand, result = (
+            call.attributes,
+            call.operands[slot[0]].shape.at(slot[1]),
+            call.shape.at(output),
+        )
+        if _DISJOINT.search(attributes.get("frontend_attributes", "")):
             return output in self.updates(call)
-        operand, result = call.operands[slot[0]].shape, call.shape.at(output)
+        # The short form of a user's asynchronous call has its author's annotation on the start.
+        is_users = not attributes.get("custom_call_target", '"__').startswith('"__')
+        updates = self.promised_updates(call) if is_users else self.updates(call)
+        if updates.get(output) == slot:
+            return operand.byte_size == result.byte_size
         if any(output) or operand != result:
             return False
         # The GPU back end runs these in place with no annotation (`NVPTXAliasInfo::MayAlias`, and

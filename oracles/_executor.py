@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from hlocheck.hlo import Computation, Index, Instruction, OrderingName, Position
-from hlocheck.oracles._opcodes import awaited_start, is_tuple_select, runs_in_background
+from hlocheck.oracles._opcodes import is_tuple_select, runs_in_background
 from hlocheck.oracles._semantics import Semantics
 from hlocheck.oracles._verdicts import Undecided
 
@@ -49,7 +49,7 @@ class Run:
     def __init__(self, semantics: Semantics, ordering: OrderingName, choose: Chooser) -> None:
         self._semantics, self._choose = semantics, choose
         self._is_scheduled = self._is_serial = ordering == "sequential"
-        self._background: dict[Instruction | None, list[Task]] = {}
+        self._background: dict[Instruction, list[Task]] = {}
         self.tasks: list[Task] = []
         self.task_of: dict[tuple[Instruction | None, tuple[int, ...]], Task] = {}
         """The task of an instruction on some trips. With no instruction, the one that reads the result."""
@@ -150,7 +150,7 @@ class Run:
                 return operands[option + 1], [test]
             return self._call(instruction.callees[option], [operands[option + 1]], [test], trips)
         if instruction.opcode == "async-done":
-            needs = needs + self._background.pop(awaited_start(instruction), [])
+            needs = needs + self._background.pop(instruction.async_start, [])
 
         effects = self._semantics.effects(instruction)
         task = self._task(instruction, trips, needs)

@@ -14,7 +14,7 @@ from hlocheck.oracles._misplacement import (
     misassigned,
     misplaced,
     not_preloaded,
-    oversized_aliases,
+    unequal_aliases,
 )
 from hlocheck.oracles._placement import Memory, Placement, by_target
 from hlocheck.oracles._replay import Replayer
@@ -84,7 +84,7 @@ class Case:
         )
         return verdict_of(
             lambda: misassigned(memory),
-            lambda: oversized_aliases(memory) if is_compiled else (),
+            lambda: unequal_aliases(memory) if is_compiled else (),
             lambda: misplaced(memory, self.replayer),
             lambda: not_preloaded(memory, self.replayer),
             lambda: hazards(sharing, self.replayer, self.graph.writes),

@@ -55,12 +55,21 @@ def _parts_astray(memory: Memory, whole: Instruction, place: Slice) -> Iterator[
         offset += size_of(part)
 
 
-def oversized_aliases(memory: Memory) -> Iterator[Witness]:
-    """Results that are larger than the storage which the caller gives for them."""
-    for result, parameter in aliases_in(memory.graph):
-        if (needed := size_of(result)) > (given := size_of(parameter)):
-            text = f"{name_of(result)} takes {needed} bytes, but must lie on the {given} of {name_of(parameter)}."
-            yield Witness(text, source=parameter, intruder=result, kind="assignment")
+def unequal_aliases(memory: Memory) -> Iterator[Witness | Undecided]:
+    """Results that must lie on an array of another size. A caller's array is never larger than it looks."""
+    annotated = [pair for pair in updates_in(memory.graph) if pair[0].instruction.operand_aliases]
+    views = [(Position(i), Position(i.operands[0])) for i in memory.graph.held if i.opcode == "bitcast"]
+    within = {
+        *annotated,
+        *(pair for pair in views if pair[0].shape.is_array and size_of(pair[0]) > size_of(pair[1])),
+    }
+    for result, base in (*aliases_in(memory.graph), *sorted(within, key=str)):
+        needed, given = size_of(result), size_of(base)
+        text = f"{name_of(result)} takes {needed} bytes, but must lie on the {given} of {name_of(base)}"
+        if needed > given and (result, base) not in within:
+            yield Witness(f"{text}.", source=base, intruder=result, kind="assignment")
+        elif needed != given and memory.assignment is None:
+            yield Undecided(f"{text}, which XLA refuses")
 
 
 def _fault(text: str, position: Position) -> Witness:

@@ -214,19 +214,9 @@ def copied_slots(instruction: Instruction) -> dict[Index, Slot]:
     return {}
 
 
-def awaited_start(done: Instruction) -> Instruction | None:
-    """The async-start that runs until this async-done. `None` if anything else can see the chain meanwhile."""
-    step = done.operands[0]
-    while len(step.users) == 1 and not step.is_root:
-        if step.opcode != "async-update":
-            return step if step.opcode == "async-start" else None
-        step = step.operands[0]
-    return None
-
-
 def runs_in_background(start: Instruction) -> bool:
-    """Whether what an async-start wraps runs until the done. Otherwise it is taken to finish within the start."""
-    step = start
-    while step.users and step.opcode != "async-done":
-        step = step.users[0]
-    return step.opcode == "async-done" and awaited_start(step) is start
+    """Whether a done awaits what an async-start wraps. If none does, that is taken to finish within the start."""
+    return any(
+        user.opcode == "async-done" or (user.opcode == "async-update" and runs_in_background(user))
+        for user in start.users
+    )

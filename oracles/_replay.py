@@ -18,6 +18,7 @@ from hlocheck.oracles._words import choices_in_words, sentence
 
 NO_REPLAY = "the executor could not replay what the search found"
 _LONGEST_ORDER_KEPT = 2_000
+_LONGEST_COUNTED_RUN = 100_000
 _MOST_PADDING = 20_000
 """Instructions that a replay spends on trips which change nothing, to make up a loop's known count."""
 
@@ -119,10 +120,16 @@ class Replayer:
             )
         if route:
             short, full = plan_for(route, free), plan_for(route, self._known)
-            if _length(full) - _length(short) <= _MOST_PADDING:
-                return self._lay_out(route, full, self._known, ordering)
-            note = "Trips that change nothing were left out of the replay, and are not counted in its names."
-            return self._lay_out(route, short, self._known, ordering, note)
+            if _length(full) - _length(short) > _MOST_PADDING:
+                full = short
+                note = (
+                    "Trips that change nothing were left out of the replay, and are not counted in its names."
+                )
+            else:
+                note = ""
+            if _length(full) <= _LONGEST_COUNTED_RUN:
+                return self._lay_out(route, full, self._known, ordering, note)
+            note = "A run with each loop's known number of trips is wrong too, but is too long to replay."
         if not (route := search(free)):
             raise Undecided(NO_REPLAY)
         return self._lay_out(route, plan_for(route, free), free, ordering, note)

@@ -12,7 +12,7 @@ from hlocheck.oracles._search import Idle, onward
 from hlocheck.oracles._spans import BODY, Origin, Scope, Span
 from hlocheck.oracles._verdicts import Undecided
 
-_MAX_COUNTED_STATES = 50_000
+_MAX_COUNTED_STATES = 20_000
 
 Trips = tuple[int, ...]
 """The trip that each enclosing loop is on, from 0, outermost first."""

@@ -16,7 +16,8 @@ from itertools import islice
 from typing import Literal
 
 from hlocheck.hlo import Computation, Index, Instruction, OrderingName, Position
-from hlocheck.oracles._opcodes import Slot, awaited_start, is_tuple_select, runs_in_background
+from hlocheck.hlo._facts import ORDERINGS
+from hlocheck.oracles._opcodes import Slot, is_tuple_select, runs_in_background
 from hlocheck.oracles._semantics import Semantics
 from hlocheck.oracles._verdicts import Undecided
 
@@ -92,7 +93,7 @@ class SpanGraph:
         self._by_dependency: list[Sequence[int]] = [()]
         self._by_schedule: list[Sequence[int]] = [()]
         self._latest: tuple[int, ...] = (0,)
-        self._in_flight: dict[Instruction | None, int] = {}
+        self._in_flight: dict[Instruction, int] = {}
         self._orders: dict[OrderingName, Order] = {}
 
         module = semantics.module
@@ -108,6 +109,8 @@ class SpanGraph:
         return self.held[position[0]][position[1]]
 
     def order(self, name: OrderingName) -> Order:
+        if name not in ORDERINGS:
+            raise ValueError(f"the ordering is {' or '.join(ORDERINGS)}, not {name!r}")
         if name not in self._orders:
             predecessors = self._by_dependency if name == "dependency" else self._by_schedule
             is_serial = name == "sequential" and not self.wrapped
@@ -187,7 +190,7 @@ class SpanGraph:
             return self._loop(instruction, self._step(waits), scope)
         if opcode == "conditional" or is_tuple_select(instruction):
             return self._branch(instruction, self._step(waits), scope)
-        if opcode == "async-done" and (wrapped := self._in_flight.pop(awaited_start(instruction), None)):
+        if opcode == "async-done" and (wrapped := self._in_flight.pop(instruction.async_start, None)):
             self._latest += (wrapped,)
             waits = [self._step([*waits, wrapped])]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hlocheck.hlo import Index, Instruction, Shape
 from hlocheck.oracles._elements._graph import Surroundings
-from hlocheck.oracles._elements._layouts import same_arrangement, same_order
+from hlocheck.oracles._elements._layouts import element_bits, same_arrangement, same_order
 from hlocheck.oracles._elements._steps import Overlap, is_tiled_transpose
 from hlocheck.oracles._opcodes import OPCODES
 from hlocheck.oracles._targets import Rule
@@ -20,7 +20,7 @@ def is_aligned(instruction: Instruction, overlap: Overlap, surroundings: Surroun
         return _may_overwrite(instruction, overlap.operand, overlap.output) and same_arrangement(
             operand, output
         )
-    if (operand.element_bytes, operand.element_count) != (output.element_bytes, output.element_count):
+    if (element_bits(operand), operand.element_count) != (element_bits(output), output.element_count):
         return False
     fused = instruction.callees[0]
     parameter, root = fused.parameters[overlap.operand], fused.root
@@ -28,6 +28,8 @@ def is_aligned(instruction: Instruction, overlap: Overlap, surroundings: Surroun
         number = root.operands.index(parameter)
         if _may_overwrite(root, number, overlap.output) and same_arrangement(operand, output):
             return True
+    if any(inner.opcode in ("scatter", "sort") for inner in fused.instructions):
+        return False  # Their steps write anywhere.
     reached = _outputs_reached(parameter, overlap.index, operand)
     if reached is None or not same_order(operand, output, reshaped=True):
         return False
@@ -67,7 +69,7 @@ def _outputs_reached(
             elif index or not user.shape.is_array:
                 return None
             elif user.opcode == "bitcast" and same_order(frame, fused.shape):
-                if user.shape.element_bytes != fused.shape.element_bytes or not same_order(
+                if element_bits(user.shape) != element_bits(fused.shape) or not same_order(
                     frame, user.shape, reshaped=True
                 ):
                     return None

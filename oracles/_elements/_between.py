@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hlocheck.hlo import Instruction, Position
 from hlocheck.oracles._elements._graph import Graph, Surroundings, leading_to
-from hlocheck.oracles._elements._layouts import place_of
+from hlocheck.oracles._elements._layouts import element_bits, place_of
 from hlocheck.oracles._elements._maps import Read, is_modelled, window_start
 from hlocheck.oracles._elements._search import satisfy
 from hlocheck.oracles._elements._terms import Int, Point, Table, all_of, at_most
@@ -28,12 +28,12 @@ def spoiled_element(
     table = Table()
     run = Values(table, Learned())
     try:
-        written = _written_place(writer, surroundings, run) * writer.shape.element_bytes + offset
+        written = _written_place(writer, surroundings, run) * element_bits(writer.shape) + 8 * offset
         for point, happens in _points_read(victim, reader, slot, surroundings, run):
-            first = place_of(point, victim.shape) * victim.shape.element_bytes
+            first = place_of(point, victim.shape) * element_bits(victim.shape)
             last, last_written = (
-                first + victim.shape.element_bytes - 1,
-                written + writer.shape.element_bytes - 1,
+                first + element_bits(victim.shape) - 1,
+                written + element_bits(writer.shape) - 1,
             )
             goal = all_of((happens, at_most(written, last), at_most(first, last_written)))
             if found := satisfy(table, goal):

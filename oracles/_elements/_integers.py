@@ -43,7 +43,7 @@ def compute(instruction: Instruction, operands: list[Int], low: int, high: int) 
     """An elementwise result of the type that spans `low` to `high`, or None if the opcode is not modelled."""
     opcode, is_predicate = instruction.opcode, instruction.shape.element_type == "pred"
     if opcode == "compare":
-        return _COMPARISONS[instruction.attributes["direction"]](*operands)
+        return COMPARISONS[instruction.attributes["direction"]](*operands)
     if is_predicate and opcode in _LOGIC:
         return _LOGIC[opcode](*operands)
     if is_predicate:
@@ -102,7 +102,7 @@ def _exact(opcode: str, low: int, high: int) -> Callable[[int, int], int]:
     return function
 
 
-_COMPARISONS: dict[str, Callable[..., Int]] = {
+COMPARISONS: dict[str, Callable[..., Int]] = {
     "EQ": equal,
     "NE": lambda a, b: 1 - equal(a, b),
     "LE": at_most,
@@ -113,8 +113,11 @@ _COMPARISONS: dict[str, Callable[..., Int]] = {
 _LOGIC: dict[str, Callable[..., Int]] = {
     "and": lambda a, b: all_of((a, b)),
     "or": lambda a, b: any_of((a, b)),
-    "xor": _COMPARISONS["NE"],
+    "xor": COMPARISONS["NE"],
     "not": lambda a: 1 - a,
+    "maximum": maximum,
+    "minimum": minimum,
+    "multiply": minimum,
     "convert": lambda a: 1 - equal(a, 0),
 }
 _LINEAR: dict[str, Callable[..., Int]] = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hlocheck.hlo import Shape
 from hlocheck.oracles._elements._terms import Int, Point, all_of, inside
@@ -62,8 +63,7 @@ def same_order(left: Shape, right: Shape, *, reshaped: bool = False) -> bool:
 
 def same_arrangement(left: Shape, right: Shape) -> bool:
     """Whether equal points lie at equal bytes."""
-    is_as_wide = left.element_type == right.element_type or left.element_bytes == right.element_bytes
-    return is_as_wide and same_order(left, right)
+    return (left is right or element_bits(left) == element_bits(right)) and same_order(left, right)
 
 
 def same_storage(left: Shape, right: Shape) -> bool:
@@ -74,20 +74,26 @@ def same_storage(left: Shape, right: Shape) -> bool:
     return left.layout == right.layout or first == second
 
 
+def element_bits(shape: Shape) -> int:
+    """A layout may pack several elements into a byte, or give one more room than it needs."""
+    stated = "E(" in shape.layout and re.search(r"E\(([1-9]\d{0,2})\)", shape.layout)
+    return int(stated[1]) if stated else 8 * shape.element_bytes
+
+
 def stored_bytes(shape: Shape) -> int:
-    """The bytes that an array takes, with the padding of its tiles. A layout may pack several elements into a byte."""
+    """The bytes that an array takes, with the padding of its tiles and its tail, as in `ShapeUtil::ArraySize`."""
     if ":" not in shape.layout:
         return shape.byte_size
     sizes = [shape.dimensions[dimension] for dimension in reversed(shape.minor_to_major)]
-    tiles = re.search(r"T((?:\([1-9]\d*(?:,[1-9]\d*)*\))+)", shape.layout)
-    for tile in _sides(tiles[1]) if tiles else ():
+    for tile in _tiles(shape) if "T(" in shape.layout else ():
         sizes = _tiled_sizes(sizes, tile)
-    packed = re.search(r"E\((\d{1,3})\)", shape.layout)
-    return -(-math.prod(sizes) * (int(packed[1]) if packed else 8 * shape.element_bytes) // 8)
+    tail = "T(" in shape.layout and re.search(r"L\(([1-9]\d{0,18})\)", shape.layout)
+    count = math.prod(sizes) + -math.prod(sizes) % (int(tail[1]) if tail else 1)
+    return -(-count * element_bits(shape) // 8)
 
 
-def has_tiles(shape: Shape) -> bool:
-    return "T(" in shape.layout
+def untiled(shape: Shape) -> Shape:
+    return replace(shape, layout=shape.layout.partition(":")[0])
 
 
 def _arrangement(shape: Shape) -> tuple[tuple[int, ...], tuple[int, ...], str]:
@@ -144,22 +150,17 @@ def _in_logical_order(coordinates: Sequence[Int], order: Sequence[int]) -> Point
 
 
 def _refinements(shape: Shape) -> str:
-    """What a layout says beyond the order of dimensions, but for the memory space and the tail's padding."""
+    """What a layout says beyond the order of dimensions, but for memory space, tail padding and bits."""
     extra = shape.layout.partition(":")[2]
-    return extra and re.sub(r"[SL]\(\d+\)|\s", "", extra)
+    return extra and re.sub(r"[SLE]\(\d+\)|\s", "", extra)
 
 
 def _tiles(shape: Shape) -> list[list[int]]:
-    if not shape.layout:
+    if not (text := _refinements(shape)):
         return []
-    text = _refinements(shape).replace(f"E({shape.element_bytes * 8})", "")
-    if not re.fullmatch(r"(T(\([1-9]\d*(,[1-9]\d*)*\))+)?", text):
+    if not re.fullmatch(r"T(\([1-9]\d*(,[1-9]\d*)*\))+", text):
         raise Undecided(f"the layout of {shape} is not modelled")
-    return _sides(text)
-
-
-def _sides(tiles: str) -> list[list[int]]:
-    return [[int(side) for side in tile.split(",")] for tile in re.findall(r"\((.*?)\)", tiles)]
+    return [[int(side) for side in tile.split(",")] for tile in re.findall(r"\((.*?)\)", text)]
 
 
 def _tiled_sizes(sizes: list[int], tile: list[int]) -> list[int]:

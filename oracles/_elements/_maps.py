@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from hlocheck.oracles import _opcodes
 from hlocheck.oracles._elements._graph import Node
-from hlocheck.oracles._elements._layouts import place_of, point_at, regroup, reinterpret
+from hlocheck.oracles._elements._layouts import element_bits, place_of, point_at, regroup, reinterpret
 from hlocheck.oracles._elements._terms import Int, Point, all_of, clamp, equal, inside, same_point
 from hlocheck.oracles._verdicts import Undecided
 
@@ -91,11 +91,11 @@ def _reshape(node: Node, point: Point, run: Run) -> list[Read]:
 def _bitcast(node: Node, point: Point, run: Run) -> list[Read]:
     (operand,) = node.operands
     source = node.instruction.operands[0].shape
-    width, source_width = node.shape.element_bytes, source.element_bytes
+    width, source_width = element_bits(node.shape), element_bits(source)
     if width == source_width:
         return [Read(operand, *reinterpret(point, node.shape, source), True)]
-    byte = place_of(point, node.shape) * width + run.any_point(node, [width])[0]
-    return [Read(operand, *point_at(byte // source_width, source))]
+    bit = place_of(point, node.shape) * width + run.any_point(node, [width])[0]
+    return [Read(operand, *point_at(bit // source_width, source))]
 
 
 def _bitcast_convert(node: Node, point: Point, run: Run) -> list[Read]:

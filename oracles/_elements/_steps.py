@@ -12,19 +12,20 @@ from typing import Literal, NamedTuple
 from hlocheck.hlo import Index, Instruction, Shape
 from hlocheck.oracles._elements._graph import Graph, Node, leading_to
 from hlocheck.oracles._elements._layouts import (
+    element_bits,
     flatten,
-    has_tiles,
     place_of,
     point_at,
     reinterpret,
     same_arrangement,
     same_order,
+    stored_bytes,
+    untiled,
 )
 from hlocheck.oracles._elements._maps import ELEMENTWISE, Read, Run, reads, scatter_update, window_start
 from hlocheck.oracles._elements._terms import Int, Point, all_of, any_of, equal, same_point
 from hlocheck.oracles._elements._walk import Walk
 from hlocheck.oracles._targets import Rule
-from hlocheck.oracles._verdicts import Undecided
 
 
 class Overlap(NamedTuple):
@@ -92,7 +93,7 @@ class Steps:
         node, view = self._graph.output(output), self._shape.at(output)
         while node.opcode == "bitcast" and same_arrangement(node.shape, view):
             inner = node.instruction.operands[0].shape
-            if (inner.element_bytes, inner.element_count) != (view.element_bytes, view.element_count):
+            if (element_bits(inner), inner.element_count) != (element_bits(view), view.element_count):
                 break
             node, view = node.operands[0], inner
         sweep = Sweep("elements", output, node, view)
@@ -124,11 +125,11 @@ class Steps:
     ) -> Collision:
         """Whether a step of `writing` changes what `reader` reads of the overlapping operand."""
         read = reached[self.operands[overlap]]
-        width, output_width = read.node.shape.element_bytes, writing.view.element_bytes
-        byte = place_of(read.point, read.node.shape) * width + overlap.offset
-        if output_width % width or overlap.offset % width:
-            byte += run.any_point(("byte", overlap), [width])[0]
-        place = byte // output_width
+        width, output_width = element_bits(read.node.shape), element_bits(writing.view)
+        bit = place_of(read.point, read.node.shape) * width + 8 * overlap.offset
+        if output_width % width or 8 * overlap.offset % width:
+            bit += run.any_point(("bit", overlap), [width])[0]
+        place = bit // output_width
         point, exists = point_at(place, writing.view)
         if writing.kind == "scatter":
             return self._scattered(reader, writing, place, point, all_of((read.happens, exists)), run)
@@ -166,10 +167,14 @@ class Steps:
             return None
         shape, other = self._shape.at(reading.output), self._shape.at(writing.output)
         if shape.element_count == other.element_count:
-            if (has_tiles(shape) or has_tiles(other)) and not same_order(shape, other):
-                raise Undecided("it is not known how a back end pairs outputs with different tiles")
-            # XLA's loop emitter pairs outputs by their place in memory, whatever their layouts (`GetBitcastMap`).
-            return place_of(reader.point, reading.view) - place
+            # XLA's loop emitter pairs outputs by their place in memory (`GetBitcastMap`). Tiles that differ only
+            # because of padding or of narrower elements cannot be paired so, and are left out.
+            is_dense = all(stored_bytes(s) == shape.byte_size for s in (shape, other))
+            if is_dense or same_order(shape, other):
+                return place_of(reader.point, reading.view) - place
+            return place_of(self.in_output(reader), untiled(shape)) - place_of(
+                self.in_output(writer), untiled(other)
+            )
         # The reduction emitter loops over what it reduces, and writes the other outputs on the way.
         reduction = _reduction_under(reading.node)
         is_input_fusion = self._graph.subject.attributes.get("kind") == "kInput"
@@ -185,12 +190,12 @@ class Steps:
     def _stays(self, output: Index, node: Node, point: Point, place: Int, run: Run) -> Int:
         """Whether this element of `node` is what the output's storage already holds at `place`."""
         origins = Walk(None, [Read(node, point, 1, True)], self.nodes, run, only_moves=True).reached
-        width = node.shape.element_bytes
+        width = element_bits(node.shape)
         return any_of(
             all_of(
                 (
                     origin.happens,
-                    equal((place - place_of(origin.point, operand.shape)) * width, overlap.offset),
+                    equal((place - place_of(origin.point, operand.shape)) * width, 8 * overlap.offset),
                 )
             )
             for overlap, operand in self.operands.items()

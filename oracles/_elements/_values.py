@@ -87,6 +87,9 @@ class Values:
             return _look_up(node, point)
         if node.opcode == "parameter" and (passed := self._passed_in(node, point)) is not None:
             return passed
+        if node.opcode == "compare" and (floats := _constant_floats(node)):
+            order = (floats[0] > floats[1]) - (floats[0] < floats[1])
+            return _integers.COMPARISONS[node.instruction.attributes["direction"]](order, 0)
         if not is_modelled(node) or not all(_integers.range_of(o.shape.element_type) for o in node.operands):
             return self._open(node, point, span, is_guess=is_fixed(node))
         if node.opcode == "reduce" and (folded := self._fold(node, point, span)) is not None:
@@ -113,6 +116,8 @@ class Values:
         operand, initial = reduce.operands
         axes = reduce.instruction.integers("dimensions")
         sizes = [operand.shape.dimensions[axis] for axis in axes]
+        if reducer.root.opcode in ("and", "maximum", "minimum", "or") and _scalar_behind(operand):
+            sizes = [min(size, 1) for size in sizes]  # One of many equal elements decides.
         if reducer.root.opcode not in _ORDER_FREE or math.prod(sizes) > _MAX_FOLDED[is_fixed(reduce)]:
             return None
         total: Int | None = self.value(initial, ())
@@ -204,6 +209,27 @@ def stated_trips(loop: Instruction) -> int | None:
     """XLA's `known_trip_count`."""
     stated = re.search(r"known_trip_count\W+n\W+(\d{1,19})", loop.attributes.get("backend_config", ""))
     return int(stated[1]) if stated else None
+
+
+def _scalar_behind(node: Node) -> Node | None:
+    """The scalar that fills the whole array, if one does."""
+    while node.opcode in ("operand", "bitcast", "broadcast", "copy", "reshape"):
+        node = node.outside if node.opcode == "operand" else node.operands[0]
+    return None if node.shape.dimensions else node
+
+
+def _constant_floats(compare: Node) -> list[float]:
+    """The two sides of a comparison, if both are finite floats that are the same in every run and place."""
+    scalars = [_scalar_behind(operand) for operand in compare.operands]
+    literals = [
+        scalar.instruction.literal
+        for scalar, operand in zip(scalars, compare.operands, strict=True)
+        if scalar and scalar.opcode == "constant" and scalar.shape.element_type == operand.shape.element_type
+    ]
+    is_float = not _integers.range_of(compare.operands[0].shape.element_type)
+    is_finite = len(literals) == 2 and all(re.fullmatch(r"-?\d[\d.e+-]*", literal) for literal in literals)
+    is_ordinary = compare.instruction.attributes.get("type") != "TOTALORDER"
+    return list(map(float, literals)) if is_float and is_finite and is_ordinary else []
 
 
 def _look_up(constant: Node, point: Point) -> Int:

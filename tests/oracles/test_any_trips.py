@@ -198,3 +198,16 @@ def test_verdicts_and_trip_counts_are_those_of_brute_force():
             assert ("No wrong run" not in text) == (known in wrong), (text, module)
             assert known not in wrong or text.startswith(f"When w makes {known or 'no'} trip"), (text, module)
     assert seen["never"] >= 15 and sum(seen[trips] for trips in range(3, 12)) >= 8, seen
+
+
+def test_a_known_count_that_is_too_long_to_replay_leaves_the_verdict(monkeypatch):
+    monkeypatch.setattr("hlocheck.oracles._replay._LONGEST_COUNTED_RUN", 100)
+    text = judge(rotation(4, 103)).witness.text
+    assert text.startswith("When w makes 3 trips,") and text.endswith(
+        "is wrong too, but is too long to replay."
+    )
+
+
+def test_an_ordering_must_be_one_of_the_two():
+    with pytest.raises(ValueError, match="dependency or sequential, not 'dependancy'"):
+        judge(rotation(3), None, "dependancy")

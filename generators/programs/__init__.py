@@ -1,8 +1,8 @@
 """Valid JAX programs at random, as source, and a shrinker for them. Nothing here imports JAX."""
 
 from hlocheck.generators.programs._features import FEATURES, features_of
-from hlocheck.generators.programs._generator import draw_program
+from hlocheck.generators.programs._generator import draw_program, programs
 from hlocheck.generators.programs._program import Argument, Program
 from hlocheck.generators.programs._shrinker import Type, shrink
 
-__all__ = ["FEATURES", "Argument", "Program", "Type", "draw_program", "features_of", "shrink"]
+__all__ = ["FEATURES", "Argument", "Program", "Type", "draw_program", "features_of", "programs", "shrink"]

@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from hypothesis import strategies as st
+
 from hlocheck.generators._choosers import Chooser
+from hlocheck.generators._strategies import HypothesisChooser
 from hlocheck.generators.programs._blocks import NESTED, block
 from hlocheck.generators.programs._expressions import EXPRESSIONS
 from hlocheck.generators.programs._program import Argument, Option, Program
@@ -35,6 +38,16 @@ _FLAGS: dict[str, list[tuple[str, Option]]] = {
         ("xla_cpu_enable_concurrency_optimized_scheduler", False),
     ],
 }
+
+
+def programs(compiler: str = "gpu:h100", *, exact: bool = False) -> st.SearchStrategy[Program]:
+    """Valid JAX programs, with flags for this compiler. With `exact` they compute on integers alone."""
+
+    @st.composite
+    def drawn(draw: st.DrawFn) -> Program:
+        return draw_program(HypothesisChooser(draw), [compiler], exact=exact)
+
+    return drawn()
 
 
 def draw_program(choose: Chooser, compilers: Sequence[str], *, exact: bool = False) -> Program:

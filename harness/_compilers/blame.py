@@ -40,11 +40,11 @@ def pass_that_fails(client: Client, program: Program) -> str:
 
 
 def pass_that_changes_results(client: Client, program: Program) -> str:
-    """The first pass without which the results are right, if there is one."""
+    """The last pass without which the results are right, if any. Earlier ones only prepare the way for it."""
     with scratch_folder() as folder:
         client.compile_to(folder, program, passes=True)
         names = dict.fromkeys(step["after"] for step in _steps(folder) if step["after"] != "pipeline-start")
-    return next((name for name in names if is_right_without(client, program, name)), "")
+    return next((name for name in reversed(names) if is_right_without(client, program, name)), "")
 
 
 def is_right_without(client: Client, program: Program, name: str) -> bool:

@@ -13,21 +13,20 @@ _IN_PLACE = ("dynamic-update-slice", "scatter", "sort")
 
 
 def cause_of(witness: Witness) -> str:
-    kind: str = getattr(witness, "kind")  # noqa: B009
     writer = witness.intruder.instruction if witness.intruder else None
     if writer is None or witness.intruder is None:
-        return kind
+        return witness.kind
     if writer.opcode == "parameter":
         return "two arguments lie in one buffer"
-    if kind == "outputs-overlap":
+    if witness.kind == "outputs-overlap":
         return f"two results of one {_operation(witness.intruder)} lie in one buffer"
-    if kind in ("in-place", "element-order"):
+    if witness.kind in ("in-place", "element-order"):
         return _overwrites_what_it_reads(witness.intruder, witness.inside)
     if witness.reader and ".remat" in witness.reader.name:
         return "a recomputed value reads an operand that has been overwritten"
     if ".remat" in writer.name:
         return "a recomputed value overwrites a live one"
-    return f"{kind} by a {_operation(witness.intruder)}"
+    return f"{witness.kind} by a {_operation(witness.intruder)}"
 
 
 def _overwrites_what_it_reads(output: hlo.Position, path: tuple[hlo.Instruction, ...]) -> str:

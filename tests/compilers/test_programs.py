@@ -5,9 +5,10 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
+from hypothesis import find, settings
 
 from hlocheck.generators._choosers import RandomChooser
-from hlocheck.generators.programs import FEATURES, Argument, Program, draw_program, features_of
+from hlocheck.generators.programs import FEATURES, Argument, Program, draw_program, features_of, programs
 from hlocheck.hlo import HloError
 
 GPUS = ["gpu:h100", "gpu:a100", "gpu:small"]
@@ -48,6 +49,14 @@ def test_sizes_types_devices_and_flags_vary():
 def test_exact_programs_compute_on_integers():
     assert all(program.is_exact for program in drawn(200, ["cpu"], exact=True))
     assert not all(program.is_exact for program in drawn(20, ["cpu"]))
+
+
+def test_hypothesis_sees_the_choices_and_shrinks_them():
+    quick = settings(database=None, derandomize=True, max_examples=500)
+    smallest = find(programs(), lambda program: "jnp.flip" in program.body, settings=quick)
+    assert smallest.statements == 2
+    assert smallest.arguments[0] == Argument("x", (8,), "float32")
+    assert (smallest.options, smallest.donated, smallest.devices) == ((), (), 1)
 
 
 @pytest.mark.jax

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from hypothesis import strategies as st
+from hypothesis.internal.conjecture.data import ConjectureData
 
 from hlocheck.generators._choosers import Chooser
 from hlocheck.generators._strategies import HypothesisChooser
@@ -18,6 +19,7 @@ from hlocheck.generators.programs._statements import STATEMENTS
 _SMALL: list[Shape] = [(8,), (12, 1), (6, 4), (8, 8), (96,), (4, 6, 8), (48, 8)]
 _MEDIUM: list[Shape] = [(64, 64), (4096,), (256, 256), (128, 48), (16, 32, 64), (1024, 1), (512, 512)]
 _LARGE: list[Shape] = [(1024, 1024), (2048, 2048), (1 << 21,), (64, 128, 256), (8192, 256)]
+_SIZES = (_SMALL, _MEDIUM, _LARGE)
 _INTEGERS = ("int32", "int32", "int32", "uint32", "int8", "int16")
 _DTYPES = ("float32", "float32", "float32", "float32", "int32", "int32", "bfloat16", "float16", "int8")
 _CONSTRUCTS = (*EXPRESSIONS, *STATEMENTS, *NESTED, *WINDOWS)
@@ -40,14 +42,18 @@ _FLAGS: dict[str, list[tuple[str, Option]]] = {
 }
 
 
+class _Programs(st.SearchStrategy[Program]):
+    def __init__(self, compiler: str, exact: bool) -> None:
+        super().__init__()
+        self._compiler, self._exact = compiler, exact
+
+    def do_draw(self, data: ConjectureData) -> Program:
+        return draw_program(HypothesisChooser(data), [self._compiler], exact=self._exact)
+
+
 def programs(compiler: str = "gpu:h100", *, exact: bool = False) -> st.SearchStrategy[Program]:
     """Valid JAX programs, with flags for this compiler. With `exact` they compute on integers alone."""
-
-    @st.composite
-    def drawn(draw: st.DrawFn) -> Program:
-        return draw_program(HypothesisChooser(draw), [compiler], exact=exact)
-
-    return drawn()
+    return _Programs(compiler, exact)
 
 
 def draw_program(choose: Chooser, compilers: Sequence[str], *, exact: bool = False) -> Program:
@@ -56,8 +62,8 @@ def draw_program(choose: Chooser, compilers: Sequence[str], *, exact: bool = Fal
     With `exact` it computes on integers alone and its arrays are not large, so that it can be run and compared.
     """
     compiler = choose.choice(compilers)
-    sizes = [3, 2, 0] if exact else [2, 6, 2]
-    shape = choose.choice(choose.weighted([_SMALL, _MEDIUM, _LARGE], sizes))
+    shapes = choose.weighted([_SMALL, _MEDIUM], [3, 2]) if exact else choose.weighted(_SIZES, [2, 6, 2])
+    shape = choose.choice(shapes)
     palette = _INTEGERS if exact else _DTYPES
     dtypes = tuple(choose.choice(palette) for _ in range(2 if choose.chance(0.15) else 1))
     devices = 2 if choose.chance(0.05) else 1
@@ -74,10 +80,8 @@ def draw_program(choose: Chooser, compilers: Sequence[str], *, exact: bool = Fal
         scope.arrays.append(Array(name, own_shape, choose.choice(dtypes)))
     parameters = list(scope.arrays)
     # Rematerialization needs values that stay alive while others are computed.
-    count = choose.weighted(
-        [1, 2, 3, 4, 6], [0, 0, 1, 2, 2] if compiler == "gpu:small" else [3, 6, 4, 2, 0.5]
-    )
-    block(scope, count)
+    lengths = {3: 1, 4: 2, 6: 2} if compiler == "gpu:small" else {1: 3, 2: 6, 3: 4, 4: 2, 6: 0.5}
+    block(scope, choose.weighted(list(lengths), lengths.values()))
     scope.lines.append(f"return {', '.join(_results(scope, parameters))}")
     arguments = [Argument(*array) for array in parameters] + [Argument(name, (), "int32") for name in "ij"]
     donation = choose.choice([0, 0.5, 1, 1])

@@ -17,7 +17,7 @@ from hlocheck._jax import Compiler
 from hlocheck._processes import TimedOut
 from hlocheck._subjects.outcome import Failure, Outcome, key_of
 from hlocheck.generators._choosers import RandomChooser
-from hlocheck.generators.programs import FEATURES, Program, Type, draw_program, features_of, shrink
+from hlocheck.generators.programs import FEATURES, FEW_STATEMENTS, Program, Type, draw_program, features_of, shrink
 
 _ANY_GPU = ("gpu:h100",) * 3 + ("gpu:a100", "gpu:small")
 # Eager execution compiles each operation alone, so a run costs as much as ten compiles.
@@ -164,8 +164,9 @@ class CompilerTester(Tester[Program]):
         return new.keys[0] == known.keys[0] and same_pass and new.trigger <= known.trigger
 
     def is_certain(self, known: Finding, sighting: Finding) -> bool:
-        """On the CPU, sightings are shrunk until one gives wrong numbers."""
-        return bool(self._compiler.gpu or known.trigger or known.property != STORAGE)
+        """More sightings are shrunk until one is short and, on the CPU, gives wrong numbers."""
+        lacks_numbers = known.property == STORAGE and not (self._compiler.gpu or known.trigger)
+        return known.size <= FEW_STATEMENTS and not lacks_numbers
 
     def conclude(self, tally: Tally, *, is_clean_sweep: bool) -> Mapping[str, str]:
         own = tally.counts.get("own seconds", 0.0)

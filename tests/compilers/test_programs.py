@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from hypothesis import find, settings
+from hypothesis import Phase, find, settings
 
 from hlocheck.generators._choosers import RandomChooser
 from hlocheck.generators.programs import FEATURES, Argument, Program, draw_program, features_of, programs
@@ -52,7 +52,7 @@ def test_exact_programs_compute_on_integers():
 
 
 def test_hypothesis_sees_the_choices_and_shrinks_them():
-    quick = settings(database=None, derandomize=True, max_examples=500)
+    quick = settings(database=None, derandomize=True, max_examples=500, phases=[Phase.generate, Phase.shrink])
     smallest = find(programs(), lambda program: "jnp.flip" in program.body, settings=quick)
     assert smallest.statements == 2
     assert smallest.arguments[0] == Argument("x", (8,), "float32")

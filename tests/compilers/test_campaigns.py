@@ -1,0 +1,100 @@
+"""Campaigns on the compilers that JAX ships, and their stored findings."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+from support import run
+
+from hlocheck._compilers import known
+from hlocheck.generators.programs import Argument, Program
+
+BACK_ENDS = [pytest.param("gpu", marks=pytest.mark.gpu), pytest.param("cpu", marks=pytest.mark.jax)]
+X = (Argument("x", (8,), "int32"),)
+
+
+def summary_of(*arguments, cwd=None):
+    result = run(*arguments, "--json", "-j", 1, "--timeout", 200, cwd=cwd)
+    assert result.stdout, result.stderr
+    return result.returncode, json.loads(result.stdout.splitlines()[-1])
+
+
+def stored(back_end):
+    """The stored findings, and those of them that list the installed version."""
+    bugs = [bug for bug in known.all_bugs() if bug.path.parent.name == back_end]
+    version = metadata.version("jaxlib")
+    return bugs, [bug for bug in bugs if version in bug.field("Versions").partition(";")[0]]
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+def test_stored_findings_fail_as_their_headers_say(back_end):
+    bugs, present = stored(back_end)
+    _, summary = summary_of("test", *(bug.path for bug in bugs), "--compiler", back_end)
+    found = {Path(each["file"]): (each["pass"], each.get("listed_as")) for each in summary["findings"]}
+    assert len(present) >= 2 and summary["undecided"] == 0
+    assert found == {bug.path: (bug.field("Pass"), bug.path.stem) for bug in present}
+    assert all(each["instructions"] <= 8 for each in summary["findings"])
+    assert all(("[listed" in each["title"]) for each in summary["findings"])
+
+
+@pytest.mark.parametrize(("back_end", "count"), [pytest.param("gpu", 80, marks=pytest.mark.gpu), pytest.param("cpu", 30, marks=pytest.mark.jax)])
+def test_a_short_campaign_meets_only_known_bugs(back_end, count, tmp_path):
+    options = ["--seed", 1, "--examples", count, "--baseline", f"jaxlib-{back_end}"]
+    code, summary = summary_of("fuzz", "--compiler", back_end, *options, cwd=tmp_path)
+    assert (code, summary["findings"]) == (0, [])
+    assert (summary["modules"], summary["undecided"], summary["skipped"]) == (count, 0, 0)
+    assert sum(each["sightings"] for each in summary["known"]) > 0
+
+
+@pytest.mark.jax
+def test_a_finding_is_a_short_script_that_shows_wrong_numbers_with_jax_alone(tmp_path):
+    options = ["--seed", 1, "--examples", 200, "--fail-fast", "--shrink-time", 400]
+    reports = ["--junit-xml", "run.xml", "--html", "run.html"]
+    code, summary = summary_of("fuzz", "--compiler", "cpu", *options, *reports, cwd=tmp_path)
+    [finding] = summary["findings"]
+    assert (code, finding["pass"], finding["listed_as"]) == (1, "fusion", "update-of-a-view")
+    assert finding["instructions"] <= 3
+    assert all("def program" in (tmp_path / name).read_text() for name in ("run.xml", "run.html"))
+
+    script = tmp_path / finding["file"]
+    assert "hlocheck" not in script.read_text().partition("# Compiler:")[2]
+    environment = {**os.environ, "JAX_PLATFORMS": "cpu"}
+    ran = subprocess.run([sys.executable, script], capture_output=True, text=True, env=environment)
+    assert ran.returncode == 1
+    assert [line.split()[0] for line in ran.stdout.splitlines()[1:4]] == ["element", "expected", "got"]
+
+
+@pytest.mark.jax
+def test_a_crash_costs_one_program_and_a_refusal_is_no_finding(tmp_path):
+    bodies = {"a": "__import__('os').abort()\n", "b": "return x.reshape(3)\n", "c": "return x + 1\n"}
+    for name, body in bodies.items():
+        (tmp_path / f"{name}.py").write_text(Program(body, X).script)
+    code, summary = summary_of("test", "a.py", "b.py", "c.py", "--compiler", "cpu", cwd=tmp_path)
+    assert (code, summary["modules"], summary["skipped"]) == (1, 3, 1)
+    assert [(each["file"], each["kind"]) for each in summary["findings"]] == [("a.py", "crash")]
+
+
+@pytest.mark.jax
+def test_the_pytest_suite_takes_a_compiler(tmp_path):
+    source = "import hlocheck\ntest_cpu = hlocheck.suite(compiler='cpu', properties=['compiles'])\n"
+    (tmp_path / "test_it.py").write_text(source)
+    command = [sys.executable, "-m", "pytest", "-q", "--hlocheck-examples", "2"]
+    assert "2 passed" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--compiler", "tpu"], "there is no compiler 'tpu'; choose from cpu, gpu, gpu:h100"),
+        (["--compiler", "gpu", "--analysis", "xla"], "--analysis is for analyses, and does not go with --compiler"),
+        (["--compiler", "gpu", "--property", "results"], "the compiler gpu has no property results"),
+        (["--property", "storage"], "storage"),
+    ],
+)
+def test_options_that_do_not_go_together_are_refused(arguments, message, tmp_path):
+    result = run("fuzz", *arguments, cwd=tmp_path)
+    assert result.returncode == 2 and message in result.stderr and "Traceback" not in result.stderr

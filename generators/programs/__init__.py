@@ -5,4 +5,14 @@ from hlocheck.generators.programs._generator import draw_program, programs
 from hlocheck.generators.programs._program import Argument, Program
 from hlocheck.generators.programs._shrinker import FEW_STATEMENTS, Type, shrink
 
-__all__ = ["FEATURES", "FEW_STATEMENTS", "Argument", "Program", "Type", "draw_program", "features_of", "programs", "shrink"]
+__all__ = [
+    "FEATURES",
+    "FEW_STATEMENTS",
+    "Argument",
+    "Program",
+    "Type",
+    "draw_program",
+    "features_of",
+    "programs",
+    "shrink",
+]

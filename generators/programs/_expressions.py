@@ -84,7 +84,7 @@ def _fitted(scope: Scope, source: str, shape: Shape, wanted: Wanted) -> str:
     if not corner.fits(shape):
         return f"{source}.ravel()[:{size}]" + f".reshape({wanted.shape})" * (len(wanted.shape) > 1)
     same = Window(wanted.window.starts, wanted.shape) if wanted.window else corner
-    if len(same.starts) == len(shape) and same.fits(shape) and scope.choose.chance(0.6):
+    if len(same.starts) == len(shape) and same.fits(shape) and scope.choose.chance(0.6 if size > 1 else 0.2):
         return read_window(source, shape, same)
     return read_window(source, shape, scope.place(wanted.shape, shape))
 

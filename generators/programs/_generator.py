@@ -75,7 +75,7 @@ def draw_program(choose: Chooser, compilers: Sequence[str], *, exact: bool = Fal
         dtypes=dtypes,
         emphasis={choose.choice(_CONSTRUCTS): 6 for _ in range(choose.between(0, 5))},
     )
-    for name in "xyo"[: choose.weighted([1, 2, 3], [4, 5, 1])]:
+    for name in "xyo"[: choose.weighted([1, 2, 3], [3, 5, 2])]:
         own_shape = scope.view_shape(shape) if scope.arrays and choose.chance(0.15) else shape
         scope.arrays.append(Array(name, own_shape, choose.choice(dtypes)))
     parameters = list(scope.arrays)
@@ -101,10 +101,13 @@ def draw_program(choose: Chooser, compilers: Sequence[str], *, exact: bool = Fal
 def _results(scope: Scope, parameters: list[Array]) -> list[str]:
     """All that nothing reads, and some of the rest. A result may be returned twice, or in another shape."""
     choose, results = scope.choose, []
+    repetition = choose.choice([0, 0.1, 0.5])
     for array in scope.arrays:
         is_parameter = array in parameters
-        if (array.name not in scope.read and not is_parameter) or choose.chance(0.1 if is_parameter else 0.4):
-            for _ in range(2 if choose.chance(0.15) else 1):
+        if (array.name not in scope.read and not is_parameter) or choose.chance(
+            0.15 if is_parameter else 0.4
+        ):
+            for _ in range(2 if choose.chance(repetition) else 1):
                 is_view = math.prod(array.shape) > 1 and choose.chance(0.15)
                 results.append(
                     f"{array.name}.reshape({scope.view_shape(array.shape)})" if is_view else array.name

@@ -107,9 +107,9 @@ class Scope:
         return array.name
 
     def recent(self, among: list[Array] | None = None) -> Array:
-        """Any array, but most often one of the newest."""
+        """Any array, but most often one of the newest, or else one of the first."""
         among = among or self.arrays
-        return self.choose.choice(among[:-3:-1] if self.choose.chance(0.5) else among[::-1])
+        return self.choose.choice(self.choose.weighted([among[:-3:-1], among[:2], among], [4, 3, 3]))
 
     def large(self) -> Array:
         """An array that is worth updating: one of the largest, as a rule."""
@@ -157,7 +157,7 @@ class Scope:
         return window
 
     def place(self, sizes: Shape, shape: Shape) -> Window:
-        is_dynamic = self.choose.chance(0.45)
+        is_dynamic = self.choose.chance(0.8 if math.prod(sizes) == 1 else 0.45)
         starts: list[int | str] = []
         for size, limit in zip(sizes, shape, strict=True):
             room = limit - size

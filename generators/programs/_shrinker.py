@@ -54,6 +54,7 @@ def shrink(
         for edit in (settings, _results, _unwrappings, search.simplifications, _deletions):
             search.apply(edit)
     search.apply(_inlinings)
+    search.apply(_unread_results)
     return search.best
 
 
@@ -255,3 +256,16 @@ def _inlinings(program: Program) -> Iterator[Program]:
                 new_lines = set(shorter.body.splitlines()) - set(program.body.splitlines())
                 if program.statements > FEW_STATEMENTS or all(len(line) <= _SHORT_LINE for line in new_lines):
                     yield shorter
+
+
+def _unread_results(program: Program) -> Iterator[Program]:
+    """Returns the results that are computed anyway, since the wrong numbers may be in one of them."""
+    tree = ast.parse(program.body)
+    read = reads(tree)
+    targets = (
+        target for line in tree.body if isinstance(line, ast.Assign) for target in ast.walk(line.targets[0])
+    )
+    if unread := [ast.Name(t.id, ast.Load()) for t in targets if isinstance(t, ast.Name) and not read[t.id]]:
+        yield _with(
+            program, spliced(tree, tree.body[-1], [ast.Return(ast.Tuple([*_returned(tree), *unread]))])
+        )

@@ -28,7 +28,7 @@ def _updated(scope: Scope, base: str, array: Array, near: Array | None = None) -
 def _base(scope: Scope) -> tuple[str, Array]:
     """What to write into: an array, a new result, a view, or zeros. The array is returned with that shape."""
     array = scope.large()
-    kind = scope.choose.weighted(["array", "result", "view", "zeros"], [14, 4, 3, 1])
+    kind = scope.choose.weighted(["array", "result", "view", "zeros"], [12, 6, 3, 1])
     if kind == "result":
         source = expression(scope, Wanted(array.shape, array.dtype, 1))
         (array,) = scope.assign(source, (array.shape, array.dtype))
@@ -78,7 +78,7 @@ def _reshape(scope: Scope) -> None:
 
 def _rows(scope: Scope, array: Array) -> tuple[str, Shape]:
     limit = array.shape[0]
-    count = max(1, scope.choose.choice([limit // 2, limit // 4, limit, 2 if limit > 1 else 1]))
+    count = max(1, scope.choose.choice([limit // 2, limit // 4, limit - 1, 2 if limit > 1 else 1]))
     return distinct_rows(scope, count, limit), (count, *array.shape[1:])
 
 
@@ -160,7 +160,7 @@ def _collective(scope: Scope) -> None:
 STATEMENTS: dict[str, tuple[int, Callable[[Scope], None]]] = {
     "update": (70, _update),
     "compute": (45, _compute),
-    "feed-back": (20, _feed_back),
+    "feed-back": (25, _feed_back),
     "view": (8, _reshape),
     "scatter": (12, _scatter),
     "scatter-both": (1, _scatter_both),

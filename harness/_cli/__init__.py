@@ -16,7 +16,7 @@ _COMMANDS = {
     "reduce": "Shrink a failing module.",
     "export": "Print a finding as a bug report.",
     "confirm": "Run a finding, and compare the numbers.",
-    "bugs": "List the shipped compilers' known bugs; print a bug report.",
+    "bugs": "List the known bugs of the compilers that JAX ships.",
     "faults": "Measure how fast the seeded bugs are found.",
     "check": "Say whether compiled modules are safe as they stand.",
     "run": "Run a JAX script, and judge each function that it compiles.",

@@ -8,6 +8,7 @@ from __future__ import annotations
 from hlocheck import hlo
 from hlocheck.oracles import Witness
 
+PLAIN_CLOBBER = "a value is overwritten while it is still needed"
 _VIEWS = ("bitcast", "reshape")
 _IN_PLACE = ("dynamic-update-slice", "scatter", "sort")
 
@@ -15,7 +16,11 @@ _IN_PLACE = ("dynamic-update-slice", "scatter", "sort")
 def cause_of(witness: Witness) -> str:
     writer = witness.intruder.instruction if witness.intruder else None
     if writer is None or witness.intruder is None:
-        return witness.kind
+        return (
+            PLAIN_CLOBBER
+            if witness.kind == "clobber"
+            else f"the storage has a fault of the kind {witness.kind}"
+        )
     if writer.opcode == "parameter":
         return "two arguments lie in one buffer"
     if witness.kind == "outputs-overlap":
@@ -26,7 +31,9 @@ def cause_of(witness: Witness) -> str:
         return "a recomputed value reads an operand that has been overwritten"
     if ".remat" in writer.name:
         return "a recomputed value overwrites a live one"
-    return f"{witness.kind} by a {_operation(witness.intruder)}"
+    if witness.kind == "assignment":
+        return f"a {_operation(witness.intruder)} is not given the storage that it needs"
+    return "a constant or an argument is overwritten" if witness.kind == "read-only" else PLAIN_CLOBBER
 
 
 def _overwrites_what_it_reads(output: hlo.Position, path: tuple[hlo.Instruction, ...]) -> str:

@@ -5,7 +5,6 @@ from functools import cache
 from pathlib import Path
 
 from hlocheck._campaign.findings import Saved
-from hlocheck.hlo import HloError
 from hlocheck.hlo._text.files import read_text
 
 BASELINES = {f"jaxlib-{back_end}": Path(__file__).with_name("bugs") / back_end for back_end in ("gpu", "cpu")}
@@ -20,20 +19,9 @@ def all_bugs() -> list[Saved]:
     ]
 
 
-def finding_named(name: str) -> Saved:
-    """The finding in this file, or else the known bug of this name."""
-    listed = None if Path(name).exists() else next((bug for bug in all_bugs() if bug.path.stem == name), None)
-    finding = listed or Saved(Path(name), read_text(name))
-    finding.require_known_format()
-    if not title_of(finding):
-        raise HloError(f"{name}:1:1: error: this is no finding of `hlocheck fuzz --compiler`")
-    return finding
-
-
-def title_of(finding: Saved) -> str:
+def title_of(bug: Saved) -> str:
     """Such as `on cpu, two results of one scatter lie in one buffer`."""
-    title = re.search(r"(?m)^# [A-Z]+ [a-z]+: (on .*(?:\n#   \S.*)*)", finding.text.replace("\r\n", "\n"))
-    return title[1].replace("\n#  ", "").partition(" [")[0] if title else ""
+    return bug.text.splitlines()[1].partition(": ")[2]
 
 
 def bugs_like(title: str, guilty_pass: str) -> list[Saved]:

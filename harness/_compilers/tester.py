@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+import shlex
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from hlocheck._campaign.exports import BUG_REPORT, Export, bug_report
 from hlocheck._campaign.findings import Finding, without_header
 from hlocheck._campaign.tally import Tally
 from hlocheck._campaign.tester import Case, Tester
 from hlocheck._compilers import blame, checks, known
+from hlocheck._compilers.causes import PLAIN_CLOBBER
 from hlocheck._compilers.client import Broke, Client, Refused
 from hlocheck._compilers.properties import RESULTS, STORAGE, chosen
 from hlocheck._jax import Compiler
 from hlocheck._processes import TimedOut
 from hlocheck._subjects.outcome import Failure, Outcome, key_of
 from hlocheck.generators._choosers import RandomChooser
-from hlocheck.generators.programs import FEATURES, FEW_STATEMENTS, Program, Type, draw_program, features_of, shrink
+from hlocheck.generators.programs import (
+    FEATURES,
+    FEW_STATEMENTS,
+    Program,
+    Type,
+    draw_program,
+    features_of,
+    shrink,
+)
 
 _ANY_GPU = ("gpu:h100",) * 3 + ("gpu:a100", "gpu:small")
 # Eager execution compiles each operation alone, so a run costs as much as ten compiles.
@@ -77,30 +88,33 @@ class CompilerTester(Tester[Program]):
         return outcome
 
     def fails_like(self, input: Program, failure: Failure, *, is_candidate: bool = False) -> Failure | None:
-        """Wrong numbers, once seen, must stay."""
-        if is_candidate and failure.property == RESULTS:
+        if not is_candidate:
+            return super().fails_like(input, failure)
+        if failure.property == RESULTS:
             return failure if self._has_wrong_results(input, failure.guilty_pass) else None
+        failures = checks.check(self._client, input, full=False, run=False).failures
+        return next((found for found in failures if key_of(found) == key_of(failure)), None)
 
-        def alike(*, full: bool, run: bool) -> Failure | None:
-            failures = checks.check(self._client, input, full=full, run=run).failures
-            return next((found for found in failures if key_of(found) == key_of(failure)), None)
-
-        found = alike(full=not is_candidate, run=not is_candidate)
-        if not (found and checks.has_wrong_numbers(failure)):
-            return found
-        found = alike(full=False, run=True) if is_candidate else found
-        return found if found and checks.has_wrong_numbers(found) else None
-
-    def _has_wrong_results(self, program: Program, guilty_pass: str) -> bool:
+    def _has_wrong_results(self, program: Program, guilty_pass: str = "") -> bool:
         with suppress(Broke, Refused, TimedOut):
-            if program.is_exact and self._client.run(program).differ:
+            if program.compiler == "cpu" and program.is_exact and self._client.run(program).differ:
                 return not guilty_pass or blame.is_right_without(self._client, program, guilty_pass)
         return False
 
     def reduce(self, input: Program, still_fails: Callable[[Program], bool], deadline: float) -> Program:
-        smallest = input
-        if not input.edited:
-            smallest = shrink(input, still_fails, self._types, self._devices[0], deadline)
+        """Wrong numbers, once they have been seen, must stay."""
+        has_shown = self._has_wrong_results(input)
+
+        def is_as_bad(candidate: Program) -> bool:
+            nonlocal has_shown
+            if not still_fails(candidate) or (shows := self._has_wrong_results(candidate)) < has_shown:
+                return False
+            has_shown = shows
+            return True
+
+        smallest = (
+            input if input.edited else shrink(input, is_as_bad, self._types, self._devices[0], deadline)
+        )
         needed = Compiler.named(smallest.compiler).flags_on_hardware
         return replace(smallest, options=tuple({**dict(smallest.options), **needed}.items()))
 
@@ -164,9 +178,25 @@ class CompilerTester(Tester[Program]):
         return new.keys[0] == known.keys[0] and same_pass and new.trigger <= known.trigger
 
     def is_certain(self, known: Finding, sighting: Finding) -> bool:
-        """More sightings are shrunk until one is short and, on the CPU, gives wrong numbers."""
+        """More sightings are shrunk until one is short and, on the CPU, gives wrong numbers.
+
+        Any pass can cause a plain clobber, and only a shrunk sighting's pass is known.
+        """
         lacks_numbers = known.property == STORAGE and not (self._compiler.gpu or known.trigger)
-        return known.size <= FEW_STATEMENTS and not lacks_numbers
+        return (
+            known.size <= FEW_STATEMENTS and not lacks_numbers and not known.keys[0].endswith(PLAIN_CLOBBER)
+        )
+
+    def exporters(self) -> Mapping[str, Callable[[Export[Program]], str]]:
+        return {BUG_REPORT: self._bug_report}
+
+    def _bug_report(self, export: Export[Program]) -> str:
+        facts = {"jaxlib": self._compiler.version, "Compiled for": export.input.compiler}
+        for bug in known.bugs_like(export.finding.message.splitlines()[0], export.finding.guilty_pass):
+            facts |= {f"{name} of the listed bug": bug.field(name) for name in known.FIELDS[1:]}
+        return bug_report(
+            export, facts, language="python", how_to_run=shlex.join(["python", export.file_name])
+        )
 
     def conclude(self, tally: Tally, *, is_clean_sweep: bool) -> Mapping[str, str]:
         own = tally.counts.get("own seconds", 0.0)

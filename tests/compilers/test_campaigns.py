@@ -41,7 +41,10 @@ def test_stored_findings_fail_as_their_headers_say(back_end):
     assert all(("[listed" in each["title"]) for each in summary["findings"])
 
 
-@pytest.mark.parametrize(("back_end", "count"), [pytest.param("gpu", 80, marks=pytest.mark.gpu), pytest.param("cpu", 30, marks=pytest.mark.jax)])
+@pytest.mark.parametrize(
+    ("back_end", "count"),
+    [pytest.param("gpu", 80, marks=pytest.mark.gpu), pytest.param("cpu", 30, marks=pytest.mark.jax)],
+)
 def test_a_short_campaign_meets_only_known_bugs(back_end, count, tmp_path):
     options = ["--seed", 1, "--examples", count, "--baseline", f"jaxlib-{back_end}"]
     code, summary = summary_of("fuzz", "--compiler", back_end, *options, cwd=tmp_path)
@@ -90,7 +93,10 @@ def test_the_pytest_suite_takes_a_compiler(tmp_path):
     ("arguments", "message"),
     [
         (["--compiler", "tpu"], "there is no compiler 'tpu'; choose from cpu, gpu, gpu:h100"),
-        (["--compiler", "gpu", "--analysis", "xla"], "--analysis is for analyses, and does not go with --compiler"),
+        (
+            ["--compiler", "gpu", "--analysis", "xla"],
+            "--analysis is for analyses, and does not go with --compiler",
+        ),
         (["--compiler", "gpu", "--property", "results"], "the compiler gpu has no property results"),
         (["--property", "storage"], "storage"),
     ],

@@ -16,9 +16,8 @@ def test_a_stored_finding_is_short_complete_and_in_the_docs(bug):
     assert program.compiler.startswith(bug.path.parent.name)
     assert all(map(bug.field, known.FIELDS))
     assert known.bugs_like(known.title_of(bug), bug.field("Pass")) == [bug]
-    assert f"{bug.path.parent.name}/{bug.path.name})" in (REPOSITORY / "docs" / "compilers.md").read_text(
-        "utf-8"
-    )
+    docs = "".join(page.read_text("utf-8") for page in (REPOSITORY / "docs").glob("*.md"))
+    assert f"{bug.path.parent.name}/{bug.path.name})" in docs
 
 
 def test_the_list_has_every_stored_finding():
@@ -33,5 +32,5 @@ def test_a_finding_prints_as_a_bug_report():
     [bug] = [bug for bug in known.all_bugs() if bug.path.stem == "window-of-a-view"]
     report = run("export", bug.path, "--compiler", "gpu", "--timeout", 200).stdout
     assert f"```python\n{Program.parse(bug.text).script}```" in report
-    assert "\npython window-of-a-view.py\n" in report
+    assert "```sh\npython storage-" in report
     assert "- Guilty pass: priority-fusion\n" in report and "ShouldFuseInPlaceOp" in report

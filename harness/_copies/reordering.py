@@ -66,7 +66,7 @@ def small_reads(reader: Instruction, size: int, writer: Instruction) -> list[Ins
         and read.operands
         and read.operands[0] in views
         and read not in written
-        if read.shape.is_array and 2 * read.shape.byte_size <= size
+        if (read.users or read.is_root) and read.shape.is_array and 2 * read.shape.byte_size <= size
     ]
 
 

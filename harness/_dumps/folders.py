@@ -145,7 +145,7 @@ class _Folder:
             if match := _PASS.fullmatch(name):
                 steps = self._passes[_without_time(match["module"])]
                 steps.append(PassDump(int(match["step"]), _pass_name(match["after"], steps), folder / name))
-            elif match := _EARLY.fullmatch(name):
+            elif _MODULE.match(name) and (match := _EARLY.fullmatch(name)):
                 self._early[_without_time(match["module"])] = folder / name
             elif (
                 "after_" in name

@@ -131,7 +131,9 @@ def compile_to(
     every_flag = {**untuned, **options_of(lowered), **(flags or {}), **shortcut, **dumping}
     lowering = _lowering(lowered)
     try:
-        with nullcontext() if is_exact or compiler.gpu else _with_an_unknown_call(lowering.stablehlo()):
+        # The partitioner refuses the idle call, which has no sharding.
+        gets_no_call = is_exact or compiler.gpu or lowering.compile_args["num_devices"] > 1
+        with nullcontext() if gets_no_call else _with_an_unknown_call(lowering.stablehlo()):
             _compile(lowering, compiler, every_flag)
     except jax.errors.JaxRuntimeError as error:
         stopped_on_purpose = not full and any(folder.glob("*-buffer-assignment.txt"))

@@ -15,7 +15,7 @@ from hlocheck.hlo._text.parser import HOW_TO_GET_TEXT, parse
 
 STANDARD_INPUT = "-"
 _ARCHIVES = re.compile(
-    rb"PK\x03\x04|.{257}ustar|\x1f\x8b|BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf", re.DOTALL
+    rb"PK\x03\x04|.{257}ustar[ \0]|\x1f\x8b|BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf", re.DOTALL
 )
 
 

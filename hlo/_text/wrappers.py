@@ -2,10 +2,11 @@
 
 import re
 
+_MOST_LAYERS = 4
 _LOG_PREFIX = re.compile(
     r"(?m)^(?:[IWEF]\d{4} [\d:.]++ ++\d++|\d{4}-\d\d-\d\d [\d:.]++ [IWEF]) [\w./+\-]++:\d++\] ?"
 )
-_QUOTE_MARK = re.compile(r"(?m)^> ?")
+_QUOTE_MARK = re.compile(r"(?m)^[ >]*>")
 _OPENER = re.compile(r'(?m)^[ \t]*+(```++|~~~++)[^\n`]*+\n|\bR"(\w{0,16})\(|("""|\'\'\')\\?')
 _LOOKS_LIKE_HLO = re.compile(r"\bHloModule\b|\bENTRY\b|\bparameter\(\d")
 _HEADER = re.compile(r"\bHloModule\b")
@@ -22,6 +23,14 @@ def unwrapped(text: str) -> str | None:
 
     `None` if no known wrapper is there.
     """
+    for layer in range(_MOST_LAYERS):
+        if (inside := _without_one_layer(text)) is None:
+            return text if layer else None
+        text = inside
+    return text
+
+
+def _without_one_layer(text: str) -> str | None:
     if text.lstrip().startswith("HloModule"):
         return None
     bare, count = _LOG_PREFIX.subn("", text)
@@ -35,12 +44,8 @@ def unwrapped(text: str) -> str | None:
     if len(blocks) > 1:
         raise SeveralModules(blocks[1][0])
     if blocks:
-        inside = _only(text, *blocks[0])
-        return unwrapped(inside) or inside
-    if text.lstrip().startswith("> "):
-        inside = _QUOTE_MARK.sub(lambda mark: " " * len(mark[0]), text)
-        return unwrapped(inside) or inside
-    return None
+        return _only(text, *blocks[0])
+    return _QUOTE_MARK.sub(lambda mark: " " * len(mark[0]), text) if text.lstrip().startswith(">") else None
 
 
 def _quoted_spans(text: str) -> list[tuple[int, int]]:

@@ -22,6 +22,7 @@ WRAPPERS = {
     ),
     "tildes": lambda text: f"~~~\n{text}~~~",
     "quoted fence": lambda text: prefixed("> ", f"```\n{text}```\n"),
+    "quoted twice": lambda text: prefixed("> > ", text),
     "raw string": lambda text: (
         f'TEST_F(A, B) {{\n  const char* const kHlo = R"(\n{text})";\n  Run(kHlo);\n}}\n'
     ),
@@ -51,6 +52,12 @@ def test_an_error_inside_keeps_its_line_and_column(wrapper):
 def test_a_second_module_is_not_passed_over(wrapper):
     with pytest.raises(hlo.SourceError, match="a second module"):
         hlo.parse(WRAPPERS[wrapper](CLEAN) + "\n" + WRAPPERS[wrapper](CLEAN))
+
+
+@pytest.mark.parametrize("opener", ["> ", 'R"(', "```\n~~~\n"])
+def test_wrappers_without_end_are_refused(opener):
+    with pytest.raises(hlo.SourceError):
+        hlo.parse(opener * 5000 + "ENTRY")
 
 
 def test_a_string_as_python_shows_it_is_named():

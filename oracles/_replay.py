@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from hlocheck.hlo import Instruction, OrderingName, Position
 from hlocheck.oracles._elements import stated_trips
 from hlocheck.oracles._executor import Run, Task, Token, execute
-from hlocheck.oracles._routes import Choices, Plan, Route, TripCounts, find_route, plan_for
+from hlocheck.oracles._routes import Choices, Plan, Route, TripCounts, Trips, find_route, plan_for
 from hlocheck.oracles._search import Idle
 from hlocheck.oracles._semantics import Semantics
 from hlocheck.oracles._spans import Origin, Span
@@ -17,6 +17,7 @@ from hlocheck.oracles._verdicts import Kind, Undecided, Witness
 from hlocheck.oracles._words import choices_in_words, sentence
 
 NO_REPLAY = "the executor could not replay what the search found"
+_RUNS_KEPT = 8
 _LONGEST_ORDER_KEPT = 2_000
 _LONGEST_COUNTED_RUN = 100_000
 _MOST_PADDING = 20_000
@@ -70,16 +71,16 @@ class Replayer:
     def __init__(self, semantics: Semantics, most_trips: int | None = None) -> None:
         self._semantics, self._most_trips = semantics, most_trips
         self._known = TripCounts(cache(stated_trips), are_exact=True)
-        self._runs: dict[Hashable, Run] = {}
+        self._run = lru_cache(_RUNS_KEPT)(self._lay_out_run)
 
     def run(self, choices: Choices, ordering: OrderingName = "sequential") -> Run:
-        made = {choice: option for choice, option in choices.items() if option}
-        key = (ordering, frozenset(made.items()))
-        if key not in self._runs:
-            self._runs[key] = Run(
-                self._semantics, ordering, lambda chooser, trips: made.get((chooser, trips), 0)
-            )
-        return self._runs[key]
+        return self._run(frozenset(item for item in choices.items() if item[1]), ordering)
+
+    def _lay_out_run(
+        self, choices: frozenset[tuple[tuple[Instruction, Trips], int]], ordering: OrderingName
+    ) -> Run:
+        made = dict(choices)
+        return Run(self._semantics, ordering, lambda chooser, trips: made.get((chooser, trips), 0))
 
     def writing(self, write: Origin) -> Replay | None:
         """A run up to this write."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import signal
 from collections.abc import Callable
+from typing import Any
 
 from hlocheck.oracles._verdicts import Undecided
 
@@ -24,11 +25,19 @@ def solve(text: str, subject: str, *, is_boolean: bool = False) -> Callable[[str
         solver = z3.SolverFor("QF_FD", ctx=context) if is_boolean else z3.SimpleSolver(ctx=context)
         solver.set(rlimit=MAX_WORK)
         solver.from_string(text)
+        allowed = _work_done(solver) + MAX_WORK
         answer = solver.check()
         if answer == z3.unsat:
             return None
         if answer == z3.sat:
             return lambda name: int(solver.model().eval(z3.Int(name, context), True).as_long())
-        if "interrupted" not in solver.reason_unknown():
-            raise Undecided(f"Z3 gave up on {subject} ({solver.reason_unknown()})")
+        if _work_done(solver) >= allowed:
+            raise Undecided(f"Z3 gave up on {subject} after {MAX_WORK:,} units of work")
+        if (reason := solver.reason_unknown()) not in ("canceled", "interrupted from keyboard"):
+            raise Undecided(f"Z3 gave up on {subject} ({reason})")
         signal.raise_signal(signal.SIGINT)  # Z3 took the Ctrl-C that was meant for this process.
+
+
+def _work_done(solver: Any) -> int:
+    """By the solver's context, in all."""
+    return int(dict(iter(solver.statistics())).get("rlimit count", 0))

@@ -1,0 +1,125 @@
+"""XLA's later passes, the gate on a patch, and findings as tests for XLA."""
+
+import json
+import subprocess
+from itertools import islice
+
+import pytest
+from support import REPOSITORY, run
+
+from hlocheck import _xla, hlo
+from hlocheck._modules.sources import RandomModules, for_xla
+from hlocheck._xla import build, schedules
+from hlocheck._xla.wheel import LIBRARIES, find_wheel
+
+BASELINE = REPOSITORY / "harness/_xla/baseline"
+PATCH = REPOSITORY / "examples/xla_patch/touching_ranges.cc"
+# As much of GoogleTest as an exported test uses. `tests NAME` runs one, and exits 1 if it fails.
+GTEST = """#pragma once
+#include <cstdlib>
+#include <map>
+#include <string>
+inline std::map<std::string, void (*)()> tests;
+struct Fails { ~Fails() { std::_Exit(1); } template <typename T> Fails& operator<<(const T&) { return *this; } };
+#define TEST(suite, name) void name(); bool has_##name = tests[#name] = name; void name()
+#define EXPECT_TRUE(x) if (!(x)) Fails()
+#define ASSERT_TRUE EXPECT_TRUE
+#define EXPECT_FALSE(x) EXPECT_TRUE(!(x))
+#define EXPECT_NE(a, b) EXPECT_TRUE((a) != (b))
+int main(int, char** words) { tests.at(words[1])(); }
+"""
+
+
+def options(pipeline):
+    return "--analysis", "xla", "--against", "none", "--xla-pipeline", pipeline
+
+
+def test_every_schedule_is_legal_and_random_ones_differ():
+    orders = set()
+    for _, module in islice(for_xla(RandomModules(), 1), 12):
+        for seed in (1, 2, 3):
+            scheduled = schedules.scheduled(module, schedules.at_random(seed))
+            hlo.verify(scheduled)
+            assert scheduled.instruction_count == module.instruction_count
+            orders.add(hlo.to_text(scheduled))
+    assert len(orders) > 24
+
+
+def test_a_pipeline_needs_xla():
+    result = run("fuzz", "--xla-pipeline", "region")
+    assert result.returncode == 2 and "--xla-pipeline needs --analysis xla" in result.stderr
+
+
+@pytest.mark.xla
+def test_a_finding_names_its_pass_and_labels_its_input_and_output():
+    file = BASELINE / "region-root-overwritten.hlo"
+    assert run("test", file, *options("assigned")).returncode == 0
+    result = run("test", file, *options("region"))
+    assert result.returncode == 1
+    for words in ("Input of copy-insertion-with-regions:", "Output of copy-insertion-with-regions:"):
+        assert words in result.stdout
+    assert "Front-end profile: it still shows" in result.stdout and "--xla-pipeline region" in result.stdout
+
+
+@pytest.mark.xla
+def test_a_bug_of_an_earlier_pass_is_not_blamed_on_a_later_one():
+    result = run("test", BASELINE / "control-edge-dropped.hlo", *options("region"), "--json")
+    assert [finding["pass"] for finding in json.loads(result.stdout)["findings"]] == ["copy-insertion"]
+
+
+@pytest.mark.xla
+def test_reduce_keeps_the_pass():
+    result = run("reduce", BASELINE / "parameters-merged.hlo", *options("after-scheduling"))
+    assert result.returncode == 0 and "copy-removal-after-scheduling" in result.stderr
+
+
+@pytest.mark.xla
+def test_memory_space_assignment_really_moves_arrays():
+    module = hlo.parse("""ENTRY main {
+      p = s32[4] parameter(0)
+      a = s32[4] negate(p)
+      b = s32[4] reverse(a), dimensions={0}
+      ROOT r = s32[4] add(a, b)
+    }""")
+    runs = list(_xla.analysis(pipeline="memory-spaces").passes(module, is_thorough=True))
+    assert any(r.assignment and "S(1)" in hlo.to_text(r.result) for r in runs)
+
+
+@pytest.mark.xla
+def test_a_patch_that_never_runs_is_no_pass_and_is_caught_where_it_does(tmp_path):
+    gate = "--xla-source", PATCH, "--regressions-from", "xla", "--seed", 1, "-j", 1, "--out", tmp_path
+    result = run("fuzz", *options("default"), *gate, "--examples", 10)
+    assert result.returncode == 2 and "the patch never ran" in result.stderr
+    result = run("fuzz", *options("assigned"), *gate, "--examples", 200, "--fail-fast", "--json")
+    summary = json.loads(result.stdout)
+    assert (result.returncode, summary["findings"][0]["pass"]) == (1, "buffer-assignment")
+    assert summary["counts"]["reached xla::BufferAssigner::LiveRangeInterferes"] > 0
+    assert "xla::BufferAssigner::LiveRangeInterferes" in summary["patch"]
+
+
+@pytest.mark.xla
+def test_exported_tests_compile_and_fail_until_the_bug_is_fixed(tmp_path):
+    exported = {
+        "fusion-repeated-operand": "default",
+        "control-edge-dropped": "default",
+        "control-edge-cycle": "default",
+        "region-root-overwritten": "region",
+        "parameters-merged": "after-scheduling",
+        "nested-async-ends-early": "assigned",
+        "nested-loop-spaces-conflict": "memory-spaces",
+    }
+    texts = [run("export", BASELINE / f"{n}.hlo", *options(p), "--as", "xla-test") for n, p in exported.items()]
+    names = [text.stdout.partition("TEST(BufferSafetyTest, ")[2].partition(")")[0] for text in texts]
+    # Without region analysis that bug is not there, so its test must pass.
+    fixed = texts[3].stdout.replace(names[3], "Fixed").replace("analysis=*/-1", "analysis=*/0")
+    (tmp_path / "gtest").mkdir()
+    (tmp_path / "gtest/gtest.h").write_text(GTEST)
+    (tmp_path / "tests.cc").write_text("".join([*(text.stdout for text in texts), fixed]))
+    wheel = find_wheel().folder
+    includes = [f"-I{folder}" for folder in (tmp_path, *(wheel / folder for folder in build._INCLUDES))]
+    libraries = [*(wheel / library for library in LIBRARIES), f"-Wl,-rpath,{wheel}"]
+    compiler = [*build._find_compiler(), *build._FLAGS, *includes]
+    subprocess.run([*compiler, tmp_path / "tests.cc", *libraries, "-o", tmp_path / "tests"], check=True)
+    codes = [subprocess.run([tmp_path / "tests", name], capture_output=True).returncode for name in (*names, "Fixed")]
+    assert [code != 0 for code in codes] == [True] * len(names) + [False]
+    assert codes[:2] + codes[3:6] == [1] * 5

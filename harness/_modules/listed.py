@@ -24,6 +24,11 @@ class ListedBug:
         return self.saved.path.stem
 
     @cached_property
+    def spoils_any_pass(self) -> bool:
+        """A wrong fact misleads whichever pass asks for it."""
+        return bool(self.has_trigger) and self.saved.failed_property in ("well-formed", "buffer", "sharing")
+
+    @cached_property
     def module(self) -> hlo.Module:
         return hlo.parse(self.saved.text, str(self.saved.path))
 
@@ -45,7 +50,7 @@ class BugList:
         for bug in self.bugs:
             if (bug.has_trigger and bug not in triggered) or not (known := self._finding(bug)):
                 continue
-            if known.guilty_pass != new.guilty_pass:
+            if known.guilty_pass != new.guilty_pass and not bug.spoils_any_pass:
                 continue
             if (causes.can_lead_to if bug.has_trigger else causes.explains)(known, new):
                 overlap = len(known.trigger & new.trigger) / (len(known.trigger | new.trigger) or 1)

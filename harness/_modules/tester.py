@@ -182,11 +182,9 @@ class ModuleTester(Tester[hlo.Module]):
         )
 
     def explains(self, known: Finding, new: Finding) -> bool:
-        if known.guilty_pass != new.guilty_pass:
-            return False
         if known.listed_as:
             return known.listed_as[0] in new.listed_as[: 1 if new.is_shrunk else None]
-        return causes.explains(known, new)
+        return known.guilty_pass == new.guilty_pass and causes.explains(known, new)
 
     def is_certain(self, known: Finding, sighting: Finding) -> bool:
         return not known.listed_as and causes.is_certain(known, sighting)

@@ -35,13 +35,11 @@ def offered(trial: Trial) -> Failure | None:
 
 def passes(trial: Trial, analysis: RunsPasses) -> Failure | None:
     """Each pass that fails, or makes an unsafe result of a safe input. All but the last go straight to the outcome."""
-    runs = analysis.passes(trial.module, trial.is_thorough)
+    runs = analysis.passes(trial.module, trial.is_thorough, trial.suspect)
     failures: dict[str, Failure] = {}
     spoiled: list[hlo.Module] = []
     while run := trial.subject.call(lambda: next(runs, None)):
-        if run.schedule and trial.suspect.startswith("copy-insertion"):
-            break
-        if run.given in spoiled or (run.assignment and trial.suspect not in ("", run.name)):
+        if run.given in spoiled:
             continue
         failure, is_safe = (trial.subject.failure_for(run.error), False) if run.error else _judged(trial, run)
         if failure:

@@ -10,6 +10,7 @@ from hlocheck._properties import plans, soundness, stability
 from hlocheck._properties.agreement import agreement
 from hlocheck._properties.trial import Trial, has_tuple_select
 from hlocheck._subjects.outcome import Failure, Outcome, key_of
+from hlocheck._subjects.passes import PassRun
 from hlocheck._subjects.subject import NoAnswer, Subject
 
 
@@ -51,7 +52,7 @@ class Checker:
     subject: Subject
     against: Subject | None
     properties: tuple[str, ...] = PROPERTIES
-    suspect: str = ""  # As for a trial.
+    suspect: PassRun | None = None  # As for a trial.
 
     def check(
         self, module: hlo.Module, *, is_thorough: bool = False, measures_precision: bool = False
@@ -76,7 +77,7 @@ class Checker:
 
     def fails_like(self, module: hlo.Module, known: Failure) -> Failure | None:
         """The module's failure with the key of `known`, from checking no more than is needed to see it."""
-        narrow = replace(self, properties=(known._check,), suspect=known.guilty_pass)
+        narrow = replace(self, properties=(known._check,), suspect=known._pass_run)
         failures = narrow.check(module, is_thorough=True).failures
         return next((failure for failure in failures if key_of(failure) == key_of(known)), None)
 

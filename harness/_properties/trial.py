@@ -6,6 +6,7 @@ from hlocheck import hlo, planning
 from hlocheck._processes import Crashed
 from hlocheck._properties.well_formed import require_well_formed
 from hlocheck._subjects.outcome import Outcome
+from hlocheck._subjects.passes import PassRun
 from hlocheck._subjects.python import as_facts
 from hlocheck._subjects.subject import NoAnswer, Subject, with_every_value_compared
 from hlocheck.oracles import Oracle
@@ -122,8 +123,8 @@ def insert_copies(subject: Subject, module: hlo.Module, ordering: hlo.OrderingNa
 class Trial:
     """One module before a subject and its judges. With `is_thorough` it gets more time than a campaign gives."""
 
-    suspect = ""
-    """If given, only failures of this pass are of interest."""
+    suspect: PassRun | None = None
+    """If given, only failures like the one of this run are of interest."""
 
     def __init__(
         self,

@@ -56,8 +56,8 @@ class XlaAnalysis:
         copied.name = module.name
         return copied
 
-    def passes(self, module: hlo.Module, is_thorough: bool) -> Iterator[PassRun]:
-        yield from run_pipeline(self._xla, self.pipeline, _as_xla_takes_it(module), is_thorough)
+    def passes(self, module: hlo.Module, is_thorough: bool, suspect: PassRun | None = None) -> Iterator[PassRun]:
+        yield from run_pipeline(self._xla, self.pipeline, _as_xla_takes_it(module), is_thorough, suspect)
 
     def assign_buffers(self, module: hlo.Module) -> hlo.BufferAssignment:
         """XLA's BufferAssigner on a module that has its copies: for its schedule, or else for every order."""

@@ -57,17 +57,21 @@ class _Stopped(Exception):
         self.run = run
 
 
-def run_pipeline(xla: Connection, pipeline: str, module: hlo.Module, is_thorough: bool) -> Iterator[PassRun]:
+def run_pipeline(xla: Connection, pipeline: str, module: hlo.Module, is_thorough: bool, suspect: PassRun | None) -> Iterator[PassRun]:
     """Each pass's result, after the results that it was made from, and no result twice.
 
     A thorough run tries every variant. Any other tries two, which depend on the module alone.
     """
     variants = _variants(pipeline, xla.release)
-    if not is_thorough:
+    if suspect:  # The written order is the one that the reducer can steer.
+        option = " ".join(suspect.options) if suspect.name.endswith("assignment") else ""
+        likely = {_Variant(suspect.schedule, option), _Variant(_WRITTEN, option)}
+        variants = [variant for variant in variants if variant in likely and suspect.schedule]
+    elif not is_thorough:
         first = zlib.crc32(hlo.to_text(module).encode()) % len(variants)
         variants = [variants[n] for n in sorted({first, (first + len(variants) // 2) % len(variants)})]
     try:
-        yield from _Pipeline(xla, pipeline, module).runs(variants)
+        yield from _Pipeline(xla, pipeline, module, suspect).runs(variants)
     except _Stopped as stopped:
         yield stopped.run
 
@@ -75,8 +79,9 @@ def run_pipeline(xla: Connection, pipeline: str, module: hlo.Module, is_thorough
 class _Pipeline:
     """One module on its way through the passes."""
 
-    def __init__(self, xla: Connection, name: str, module: hlo.Module) -> None:
+    def __init__(self, xla: Connection, name: str, module: hlo.Module, suspect: PassRun | None) -> None:
         self._xla, self._name, self._module = xla, name, module
+        self._assigns = suspect is None or suspect.name == "buffer-assignment"
         self._copied = module
         self._asked: set[tuple[str, str]] = set()
         self._results: set[tuple[str, str]] = set()
@@ -87,7 +92,7 @@ class _Pipeline:
             for run in self._run(words, self._module):
                 self._copied = run.result
                 yield run
-        if self._name == "memory-spaces":
+        if self._name == "memory-spaces" and variants:
             _require_form_for_memory_spaces(self._copied)
         for variant in variants:
             try:
@@ -128,11 +133,13 @@ class _Pipeline:
 
     @cached_property
     def _orders(self) -> Mapping[str, Sequence[str]]:
-        orders: Mapping[str, Sequence[str]] = self._ask("schedules", self._copied, "")["orders"]
+        orders: Mapping[str, Sequence[str]] = self._ask("schedules", self._copied, _SCHEDULERS[0])["orders"]
         return orders
 
     def _run(self, words: str, given: hlo.Module, source: str = "") -> Iterator[PassRun]:
         """The result of one pass, unless it has been seen."""
+        if words.startswith("assign") and not self._assigns:
+            return
         text = hlo.to_text(given)
         if (words.strip(), text) in self._asked:
             return

@@ -47,8 +47,8 @@ def passes(trial: Trial, analysis: RunsPasses) -> Failure | None:
             failures.setdefault(key_of(failure), replace(failure, _check="planned", module=run.result))
         if not is_safe and not run.schedule:
             break
-        if not is_safe and run.result is not run.given:
-            spoiled.append(run.result)
+        if not is_safe:  # Another option is blamed only for an input on which the plainer ones are right.
+            spoiled += [run.given, run.result]
     trial.outcome._checked.add("answers")
     found = list(failures.values())
     trial.outcome.failures += found[:-1]

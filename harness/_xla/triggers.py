@@ -27,6 +27,8 @@ def triggers_in(module: hlo.Module) -> frozenset[str]:
         found.add("shared computation")
     if any(calls.runs_on_buffers(c) and _updates_beside_root(c) for c in module.computations):
         found.add("update that the root does not need")
+    if len({(alias.parameter_number, alias.parameter_index) for alias in module.alias_config}) > 1:
+        found.add("two donated parameters")
     fusions = [instruction for instruction in module.instructions() if instruction.opcode == "fusion"]
     if any(_has_two_ways(f.callees[0]) for f in fusions if _is_no_loop(f) or calls.is_embedded(f.parent)):
         found.add("two ways from a fused parameter")
@@ -57,6 +59,8 @@ def _of_instruction(instruction: Instruction) -> Iterator[str]:
             yield "token in an async call"
         if "output_to_operand_aliasing" in attributes:
             yield "aliasing async call"
+        if any(map(_starts_async_work, _called(instruction))):
+            yield "async call inside another"
     elif opcode == "fusion":
         yield from _of_fusion(instruction)
 
@@ -153,6 +157,10 @@ def _updates(instruction: Instruction) -> bool:
         or not instruction.attributes.keys().isdisjoint(("slice_sizes", "output_to_operand_aliasing"))
         or any(map(_updates, _called(instruction)))
     )
+
+
+def _starts_async_work(instruction: Instruction) -> bool:
+    return instruction.opcode == "async-start" or any(map(_starts_async_work, _called(instruction)))
 
 
 def _called(caller: Instruction) -> Iterator[Instruction]:

@@ -26,14 +26,18 @@ def patches_of(group: str) -> list[Path]:
 @click.argument("group", type=click.Choice(["gate", "history"]))
 @click.option("--only", default="", help="Only the patches whose names match this pattern.")
 @click.option("--time", "seconds", type=float, help="For each patch.  [default: 120, or 60 for history]")
-@click.option("--examples", type=int, help="The most modules for each patch: a budget that suits a busy machine.")
+@click.option(
+    "--examples", type=int, help="The most modules for each patch: a budget that suits a busy machine."
+)
 @click.option("--seed", default=1, show_default=True)
 def main(group: str, only: str, seconds: float | None, examples: int | None, seed: int) -> None:
     budget: list[object] = ["--time", seconds or (120 if group == "gate" else 60)]
     budget += ["--examples", examples] if examples else []
     chosen = [patch for patch in patches_of(group) if re.search(only, patch.stem)]
     right = 0
-    print("| Patch | Pipeline | Verdict | Modules | Changed | CPU seconds |\n| --- | --- | --- | --- | --- | --- |")
+    print(
+        "| Patch | Pipeline | Verdict | Modules | Changed | CPU seconds |\n| --- | --- | --- | --- | --- | --- |"
+    )
     for patch in chosen:
         named = re.search(r"^// Pipeline: (\S+)", patch.read_text(encoding="utf-8"), re.MULTILINE)
         pipeline = named[1] if named else "default"

@@ -14,7 +14,9 @@ from hlocheck import _xla, hlo
 
 @click.command(help=__doc__)
 @click.argument("pipelines", nargs=-1)
-@click.option("--out", required=True, type=click.Path(path_type=Path), help="An empty folder for the findings.")
+@click.option(
+    "--out", required=True, type=click.Path(path_type=Path), help="An empty folder for the findings."
+)
 @click.option("--time", "seconds", default=200.0, show_default=True, help="For each pipeline.")
 @click.option("--examples", type=int, help="The most modules for each pipeline.")
 @click.option("--realistic", is_flag=True, help="As for fuzz.")

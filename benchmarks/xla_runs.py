@@ -25,7 +25,9 @@ def fuzz(*options: object, out: str | None = None) -> Campaign:
     before = _cpu_seconds()
     with tempfile.TemporaryDirectory() as scratch:
         command = [sys.executable, "-P", "-m", "hlocheck", "fuzz", "--analysis", "xla", "-j", "1", "--json"]
-        done = subprocess.run([*command, "--out", out or scratch, *map(str, options)], capture_output=True, text=True)
+        done = subprocess.run(
+            [*command, "--out", out or scratch, *map(str, options)], capture_output=True, text=True
+        )
     with suppress(ChildProcessError):
         while True:
             os.wait()

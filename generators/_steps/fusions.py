@@ -218,11 +218,17 @@ def sibling_fusion(scope: Scope) -> None:
     given = data.matrix(scope) if scope.chance(0.6) else scope.array()
     fused = _Fusion(scope, 0)
     inner, shape = fused.inner, given.shape
-    dying = fused.capture(scope.add("negate", shape, [given]), offered=False)
+    temporary = scope.add("negate", shape, [given])
+    dying = fused.capture(temporary, offered=False)
     outputs = [inner.add("abs", shape, [dying])]
     for _ in range(scope.chooser.choice((1, 1, 2))):
         outputs.append(_sibling(fused, scope.chooser.choice((dying, outputs[0])), given))
     outputs = scope.chooser.shuffled(outputs)
+    if scope.chance(0.25):  # The temporary also comes in under another name.
+        view = scope.add("bitcast", reshaped(shape) if scope.chance(0.5) else shape, [temporary])
+        outputs.append(
+            inner.add("reverse", view.shape, [fused.capture(view, offered=False)], dimensions="{0}")
+        )
     if scope.styled("fused-tuples", 0.5):
         outputs[1:] = [inner.tuple(outputs[1:])]
     fused.close(inner.tuple(outputs), scope.chooser.choice(("kLoop", "kLoop", "kInput")))

@@ -28,7 +28,9 @@ class RunsPasses(Protocol):
     pipeline: str
     """Which passes it runs. With `default`, it only answers as an analysis."""
 
-    def passes(self, module: hlo.Module, is_thorough: bool, suspect: PassRun | None = None) -> Iterator[PassRun]:
+    def passes(
+        self, module: hlo.Module, is_thorough: bool, suspect: PassRun | None = None
+    ) -> Iterator[PassRun]:
         """Each result after those that it was made from, so that the first wrong one names the guilty pass.
 
         With a `suspect`, only what could fail as that run did on another module.

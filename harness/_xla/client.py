@@ -56,7 +56,9 @@ class XlaAnalysis:
         copied.name = module.name
         return copied
 
-    def passes(self, module: hlo.Module, is_thorough: bool, suspect: PassRun | None = None) -> Iterator[PassRun]:
+    def passes(
+        self, module: hlo.Module, is_thorough: bool, suspect: PassRun | None = None
+    ) -> Iterator[PassRun]:
         yield from run_pipeline(self._xla, self.pipeline, _as_xla_takes_it(module), is_thorough, suspect)
 
     def assign_buffers(self, module: hlo.Module) -> hlo.BufferAssignment:

@@ -57,7 +57,9 @@ class _Stopped(Exception):
         self.run = run
 
 
-def run_pipeline(xla: Connection, pipeline: str, module: hlo.Module, is_thorough: bool, suspect: PassRun | None) -> Iterator[PassRun]:
+def run_pipeline(
+    xla: Connection, pipeline: str, module: hlo.Module, is_thorough: bool, suspect: PassRun | None
+) -> Iterator[PassRun]:
     """Each pass's result, after the results that it was made from, and no result twice.
 
     A thorough run tries every variant. Any other tries two, which depend on the module alone.

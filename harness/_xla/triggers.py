@@ -72,6 +72,8 @@ def _of_fusion(fusion: Instruction) -> Iterator[str]:
     ]
     if len(set(contents)) < len(contents):
         yield "repeated fusion operand"
+    if len(set(map(_behind_views, fusion.operands))) < len(set(fusion.operands)):
+        yield "fusion that takes two views of an array"
     if (
         len(
             {
@@ -96,6 +98,12 @@ def _of_fusion(fusion: Instruction) -> Iterator[str]:
         taken.update(_origin(fused.root, index) for index in fused.root.shape.array_indices)
     if any(Position(p, index) not in taken for p in fused.parameters for index in p.shape.array_indices):
         yield "fused parameter without a use"
+
+
+def _behind_views(instruction: Instruction) -> Instruction:
+    while instruction.opcode in ("bitcast", "opt-barrier", "add-dependency", "domain", "copy"):
+        instruction = instruction.operands[0]
+    return instruction
 
 
 def _is_no_loop(fusion: Instruction) -> bool:

@@ -108,7 +108,9 @@ def test_exported_tests_compile_and_fail_until_the_bug_is_fixed(tmp_path):
         "nested-async-ends-early": "assigned",
         "nested-loop-spaces-conflict": "memory-spaces",
     }
-    texts = [run("export", BASELINE / f"{n}.hlo", *options(p), "--as", "xla-test") for n, p in exported.items()]
+    texts = [
+        run("export", BASELINE / f"{n}.hlo", *options(p), "--as", "xla-test") for n, p in exported.items()
+    ]
     names = [text.stdout.partition("TEST(BufferSafetyTest, ")[2].partition(")")[0] for text in texts]
     # Without region analysis that bug is not there, so its test must pass.
     fixed = texts[3].stdout.replace(names[3], "Fixed").replace("analysis=*/-1", "analysis=*/0")
@@ -120,6 +122,9 @@ def test_exported_tests_compile_and_fail_until_the_bug_is_fixed(tmp_path):
     libraries = [*(wheel / library for library in LIBRARIES), f"-Wl,-rpath,{wheel}"]
     compiler = [*build._find_compiler(), *build._FLAGS, *includes]
     subprocess.run([*compiler, tmp_path / "tests.cc", *libraries, "-o", tmp_path / "tests"], check=True)
-    codes = [subprocess.run([tmp_path / "tests", name], capture_output=True).returncode for name in (*names, "Fixed")]
+    codes = [
+        subprocess.run([tmp_path / "tests", name], capture_output=True).returncode
+        for name in (*names, "Fixed")
+    ]
     assert [code != 0 for code in codes] == [True] * len(names) + [False]
     assert codes[:2] + codes[3:6] == [1] * 5

@@ -105,7 +105,9 @@ class _Pipeline:
     def _after_copy_insertion(self, variant: _Variant) -> Iterator[PassRun]:
         source, option = variant
         if source == _UNSCHEDULED:
-            yield from self._run("assign", self._copied, source)
+            # No back end runs async work unscheduled, and XLA then fails or not by the addresses of its objects.
+            if all(i.opcode != "async-start" for i in self._copied.instructions()):
+                yield from self._run("assign", self._copied, source)
             return
         priority = self._priority(source)
         if self._name == "memory-spaces":

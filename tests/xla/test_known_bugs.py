@@ -4,27 +4,37 @@ import json
 import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from support import MODULES, REPOSITORY, run
 
 import hlocheck
 from hlocheck import _xla, hlo
+from hlocheck._campaign.files import read_baseline
+from hlocheck._registry import XlaOptions
 from hlocheck._setup import Setup
+from hlocheck.generators._realism import unrealistic_traits
 
-BASELINE = {saved.path.stem: saved for saved in Setup(baselines=("xla-2.21",)).known_findings(".hlo")}
+BASELINE = {
+    saved.path.stem: saved for saved in read_baseline(str(REPOSITORY / "harness/_xla/baseline"), ".hlo", {})
+}
 PATCHES = REPOSITORY / "examples" / "xla_patch"
 
 
-def rows_of(page):
-    """The modules that a page's tables list, each with the second cell of its row."""
-    text = (REPOSITORY / "docs" / page).read_text(encoding="utf-8")
-    return dict(
-        re.findall(r"(?m)^\| \[[^]]*\]\(\.\./harness/_xla/baseline/([\w-]+)\.hlo\) \| ([^|]*) \|", text)
-    )
+def page(name):
+    return (REPOSITORY / "docs" / name).read_text(encoding="utf-8")
+
+
+def rows_of(name):
+    """The modules that a page's tables list, each with the other cells of its row."""
+    rows = re.findall(r"(?m)^\| \[[^]]*\]\(\.\./harness/_xla/baseline/([\w-]+)\.hlo\) \| (.*) \|$", page(name))
+    return {module: cells.split(" | ") for module, cells in rows}
 
 
 BUGS, DIFFERENCES = rows_of("xla-bugs.md"), rows_of("differences.md")
+COUNTED = {name: cells for name, cells in BUGS.items() if len(cells) == 5}
+LATER = [name for name in BUGS if BASELINE[name].field("Pipelines")]
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +42,9 @@ def xla():
     return _xla.analysis()
 
 
-def finding_on(module, analysis, against=None):
-    tester = Setup(analysis, against or "none").tester()
+def finding_on(module, analysis, pipeline="default"):
+    only = {} if pipeline == "default" else {"properties": ("planned",), "xla": XlaOptions(pipeline=pipeline)}
+    tester = Setup("xla" if only else analysis, "none", **only).tester()
     failures = tester.check(module).failures
     return tester.finding(module, failures, "", is_shrunk=True) if failures else None
 
@@ -53,12 +64,44 @@ def test_ours_are_right_where_xla_is_not(name):
     assert (outcome.failures, outcome.undecided) == ([], {})
 
 
+def test_the_counts_by_evidence_are_those_of_the_rows():
+    classes = Counter()
+    for name, (*_, numbers, reach) in COUNTED.items():
+        assert (reach == "HLO only") == bool(unrealistic_traits(hlo.parse(BASELINE[name].text))), name
+        assert numbers.startswith("**Yes") or "JAX" not in reach
+        classes["JAX" if "JAX" in reach else "numbers" if numbers.startswith("**Yes") else reach] += 1
+    stated = re.findall(r"(?m)^\| (?:A JAX program|Wrong numbers were|Neither|Only on HLO).* \| (\d+) \|$", page("xla-bugs.md"))
+    assert list(map(int, stated)) == [classes[kind] for kind in ("JAX", "numbers", "Profile", "HLO only")]
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_a_bug_that_is_fixed_in_2_22_is_not_in_its_baseline(name):
+    assert BUGS[name][2].startswith("Fixed") == (BASELINE[name].field("Baselines") == "xla-2.21")
+
+
 @pytest.mark.xla
 @pytest.mark.parametrize("name", BUGS)
 def test_xla_fails_as_the_bug_list_says(xla, name):
-    finding = finding_on(hlo.parse(BASELINE[name].text), xla)
-    assert BUGS[name] == f"{finding.kind} `{finding.property}`"
-    assert (BASELINE[name].failed_property, finding.listed_as[0]) == (finding.property, name)
+    saved = BASELINE[name]
+    finding = finding_on(hlo.parse(saved.text), xla, saved.field("Pipelines").split(", ")[0] or "default")
+    if xla.target not in (saved.field("Baselines") or xla.target):
+        assert finding is None
+        return
+    assert BUGS[name][0] == f"{finding.kind} `{finding.property}`"
+    assert (saved.failed_property, finding.listed_as[0]) == (finding.property, name)
+
+
+@pytest.mark.xla
+@pytest.mark.parametrize("name", LATER)
+def test_the_default_pipeline_has_no_bug_of_the_later_passes(xla, name):
+    assert finding_on(hlo.parse(BASELINE[name].text), xla) is None
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize("name", ["root-copy-removed", "region-root-overwritten"])
+def test_jax_gives_the_wrong_numbers_that_the_list_claims(name):
+    result = run("confirm", REPOSITORY / "tests/xla/jax" / f"{name}.py")
+    assert result.returncode == 1 and "is 99 and should be" in result.stdout
 
 
 @pytest.mark.xla

@@ -24,6 +24,9 @@ def offered(trial: Trial) -> Failure | None:
             raise NoAnswer(lack.subject, replace(lack.failure, module=copied)) from None
         if (assignment := facts.assignments.get(ordering)) is None:
             raise hlo.Unsupported("it offers no assignment for the module with copies")
+        if stray := [name for (name, _), at in assignment.slices.items() if at.allocation not in assignment.allocations]:
+            error = hlo.MalformedFacts(f"the slice of {stray[0]} is in an allocation that is not listed")
+            raise NoAnswer(trial.subject, replace(trial.subject.failure_for(error), module=copied))
         placement = oracles.Placement.from_assignment(assignment)
         verdict = oracles.judge(copied, placement, ordering, trial.subject.target)
         claim = f"offers a wrong buffer assignment ({ordering} ordering)"
@@ -52,6 +55,8 @@ def passes(trial: Trial, analysis: RunsPasses) -> Failure | None:
     trial.outcome._checked.add("answers")
     found = list(failures.values())
     trial.outcome.failures += found[:-1]
+    if found and found[-1].property == "answers":  # As after any crash, the property has no verdict.
+        raise NoAnswer(trial.subject, found[-1])
     return found[-1] if found else None
 
 

@@ -34,7 +34,7 @@ def rows_of(name):
 
 BUGS, DIFFERENCES = rows_of("xla-bugs.md"), rows_of("differences.md")
 COUNTED = {name: cells for name, cells in BUGS.items() if len(cells) == 5}
-LATER = [name for name in BUGS if BASELINE[name].field("Pipelines")]
+LATER = [name for name in BUGS if BASELINE[name].field("Pipelines") not in ("", "default")]
 
 
 @pytest.fixture(scope="module")
@@ -141,9 +141,9 @@ def test_a_campaign_finds_a_small_unsound_answer_and_only_listed_bugs(xla, tmp_p
 
 
 @pytest.mark.xla
-@pytest.mark.parametrize("against", ["none", "reference"])
-def test_with_the_baseline_nothing_is_new_and_nothing_is_fixed(tmp_path, against):
-    code, summary = fuzz(tmp_path, "--against", against, "--baseline", "xla-2.21", "--examples", 300)
+@pytest.mark.parametrize("options", ["--against=none", "--against=reference", "--xla-pipeline=region"])
+def test_with_the_baseline_nothing_is_new_and_nothing_is_fixed(xla, tmp_path, options):
+    code, summary = fuzz(tmp_path, options, "--baseline", xla.target, "--examples", 300)
     assert (code, summary["findings"], summary["fixed"]) == (0, [], [])
     assert sum(known["sightings"] for known in summary["known"]) > 10
 

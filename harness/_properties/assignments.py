@@ -24,7 +24,9 @@ def offered(trial: Trial) -> Failure | None:
             raise NoAnswer(lack.subject, replace(lack.failure, module=copied)) from None
         if (assignment := facts.assignments.get(ordering)) is None:
             raise hlo.Unsupported("it offers no assignment for the module with copies")
-        if stray := [name for (name, _), at in assignment.slices.items() if at.allocation not in assignment.allocations]:
+        if stray := [
+            name for (name, _), at in assignment.slices.items() if at.allocation not in assignment.allocations
+        ]:
             error = hlo.MalformedFacts(f"the slice of {stray[0]} is in an allocation that is not listed")
             raise NoAnswer(trial.subject, replace(trial.subject.failure_for(error), module=copied))
         placement = oracles.Placement.from_assignment(assignment)

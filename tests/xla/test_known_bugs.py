@@ -28,7 +28,9 @@ def page(name):
 
 def rows_of(name):
     """The modules that a page's tables list, each with the other cells of its row."""
-    rows = re.findall(r"(?m)^\| \[[^]]*\]\(\.\./harness/_xla/baseline/([\w-]+)\.hlo\) \| (.*) \|$", page(name))
+    rows = re.findall(
+        r"(?m)^\| \[[^]]*\]\(\.\./harness/_xla/baseline/([\w-]+)\.hlo\) \| (.*) \|$", page(name)
+    )
     return {module: cells.split(" | ") for module, cells in rows}
 
 
@@ -70,7 +72,10 @@ def test_the_counts_by_evidence_are_those_of_the_rows():
         assert (reach == "HLO only") == bool(unrealistic_traits(hlo.parse(BASELINE[name].text))), name
         assert numbers.startswith("**Yes") or "JAX" not in reach
         classes["JAX" if "JAX" in reach else "numbers" if numbers.startswith("**Yes") else reach] += 1
-    stated = re.findall(r"(?m)^\| (?:A JAX program|Wrong numbers were|Neither|Only on HLO).* \| (\d+) \|$", page("xla-bugs.md"))
+    stated = re.findall(
+        r"(?m)^\| (?:A JAX program|Wrong numbers were|Neither|Only on HLO).* \| (\d+) \|$",
+        page("xla-bugs.md"),
+    )
     assert list(map(int, stated)) == [classes[kind] for kind in ("JAX", "numbers", "Profile", "HLO only")]
 
 

@@ -15,6 +15,7 @@ from hlocheck._subjects.outcome import Failure
 from hlocheck.generators._features import FEATURES, features_of
 
 OVERWRITES_ITS_OPERAND = "overwrites its operand"
+PATCH = "the patch"
 
 _ABOUT_PLANS = ("planned", "copies")
 _WRONG_ANSWERS = ("malformed", "unsound")
@@ -39,7 +40,7 @@ def structures_of(module: hlo.Module, failure: Failure | None = None) -> frozens
     witness = failure.witness if failure else None
     if witness and witness.intruder and witness.intruder.instruction is witness.reader:
         found.add(OVERWRITES_ITS_OPERAND)
-    return frozenset(found)
+    return frozenset(found | {PATCH} if failure and failure._needs_patch else found)
 
 
 def trigger_of(
@@ -88,7 +89,7 @@ def explains(known: Finding, new: Finding) -> bool:
 
 def in_modules(trigger: frozenset[str]) -> frozenset[str]:
     """The part of a trigger that can be seen in a module alone."""
-    return trigger - {OVERWRITES_ITS_OPERAND}
+    return trigger - {OVERWRITES_ITS_OPERAND, PATCH}
 
 
 def is_certain(known: Finding, new: Finding) -> bool:

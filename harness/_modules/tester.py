@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from hlocheck import generators, hlo
 from hlocheck._campaign.exports import BUG_REPORT, Export, bug_report
 from hlocheck._campaign.findings import Finding, Saved
+from hlocheck._campaign.regressions import failures_passed_by
 from hlocheck._campaign.tally import Tally
 from hlocheck._campaign.tester import Case, Tester
 from hlocheck._modules import causes
@@ -43,7 +44,7 @@ class ModuleTester(Tester[hlo.Module]):
     source: Source
     make_checker: Callable[[float], Checker]
     list_bugs: Callable[[Checker], Sequence[ListedBug]]
-    has_patch: bool = False
+    unpatched: "ModuleTester | None" = None  # The same without the patch, if there is one.
     is_compared_with_unpatched: bool = False
     minds_realism: bool = False  # Whether findings say if front ends make their modules.
 
@@ -79,7 +80,15 @@ class ModuleTester(Tester[hlo.Module]):
         )
         if patched:
             outcome._counts |= {**self.take_counts(), **dict.fromkeys(patched.take_counts(), 1)}
+        outcome.failures = [replace(f, _needs_patch=self._needs_patch(input, f)) for f in outcome.failures]
         return outcome
+
+    def _needs_patch(self, module: hlo.Module, failure: Failure) -> bool:
+        """A failure that goes away with the patch is no known bug, however much it looks like one."""
+        if self.unpatched is None or self.is_compared_with_unpatched:  # Then only such failures are reported.
+            return self.is_compared_with_unpatched
+        narrow = replace(self.unpatched.checker_for(module), properties=(failure._check,))
+        return bool(failures_passed_by(narrow.check(module, is_thorough=True), [failure]))
 
     def is_unaffected(self, input: hlo.Module) -> bool:
         return self.is_compared_with_unpatched and not self._is_affected(input)
@@ -89,7 +98,7 @@ class ModuleTester(Tester[hlo.Module]):
         return counts
 
     def _patched(self, module: hlo.Module | None = None) -> Patched | None:
-        if not self.has_patch:
+        if self.unpatched is None:
             return None
         checker = self.checker_for(module) if module else self.checker
         analyses = [side.analysis for side in (checker.subject, checker.against) if side]
@@ -114,7 +123,10 @@ class ModuleTester(Tester[hlo.Module]):
         self, input: hlo.Module, failure: Failure, *, is_candidate: bool = False
     ) -> Failure | None:
         is_hasty = is_candidate and failure.kind == "timeout"
-        return self.checker_for(input, _PATIENCE_WITH_HANGS if is_hasty else 1).fails_like(input, failure)
+        found = self.checker_for(input, _PATIENCE_WITH_HANGS if is_hasty else 1).fails_like(input, failure)
+        if found and failure._needs_patch:
+            return replace(found, _needs_patch=True) if self._needs_patch(input, found) else None
+        return found
 
     def checker_for(self, module: hlo.Module, patience: float = 1) -> Checker:
         patience *= patience_for(module)
@@ -156,6 +168,8 @@ class ModuleTester(Tester[hlo.Module]):
         self, input: hlo.Module, failures: Sequence[Failure], origin: str, *, is_shrunk: bool
     ) -> Finding:
         finding = self._unlisted_finding(input, failures, origin, is_shrunk=is_shrunk)
+        if failures[0]._needs_patch:
+            return finding
         return replace(finding, listed_as=self._bug_list.names_for(input, finding))
 
     def _unlisted_finding(
@@ -182,6 +196,8 @@ class ModuleTester(Tester[hlo.Module]):
         )
 
     def explains(self, known: Finding, new: Finding) -> bool:
+        if causes.PATCH in known.trigger ^ new.trigger:
+            return False
         if known.listed_as:
             return known.listed_as[0] in new.listed_as[: 1 if new.is_shrunk else None]
         return known.guilty_pass == new.guilty_pass and causes.explains(known, new)

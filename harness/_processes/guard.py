@@ -30,7 +30,7 @@ class Watch:
 
     def __init__(self) -> None:
         self._memory = mmap.mmap(-1, _CALL.size)
-        self.is_careful = False
+        self.is_careful = self.owns_the_alarm = False
         self.calls = 0
         self.fatal_calls: dict[int, Exception] = {}
 
@@ -38,6 +38,8 @@ class Watch:
         """Record this process's calls from now on."""
         global _watch
         _watch = self
+        self.owns_the_alarm = True
+        signal.signal(signal.SIGALRM, _ring)  # Once, since setting a handler costs as much as a small call.
 
     def record(self, callee: str = "", seconds: float = 0.0) -> None:
         _CALL.pack_into(
@@ -87,7 +89,7 @@ def guarded(question: Callable[[], _T], seconds: float, callee: str) -> _T:
     if threading.current_thread() is not threading.main_thread():
         return question()  # Only the main thread hears an alarm.
     _watch.record(callee, seconds)
-    handler = signal.signal(signal.SIGALRM, _ring)
+    handler = None if _watch.owns_the_alarm else signal.signal(signal.SIGALRM, _ring)
     timer = signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         try:
@@ -97,8 +99,9 @@ def guarded(question: Callable[[], _T], seconds: float, callee: str) -> _T:
     except _Alarm:
         raise TimedOut(f"no answer within {seconds:g} s") from None
     finally:
-        signal.signal(signal.SIGALRM, handler)
-        signal.setitimer(signal.ITIMER_REAL, *timer)
+        if handler is not None:
+            signal.signal(signal.SIGALRM, handler)
+            signal.setitimer(signal.ITIMER_REAL, *timer)
         _watch.record()
 
 

@@ -18,9 +18,10 @@ from hlocheck.generators._choosers import RandomChooser
 from hlocheck.generators._edits import edits
 from hlocheck.hlo._facts import set_bits
 
-_EDITS_BETWEEN_QUERIES = (2, 3, 2, 3, 2, 3)
+# A comparison costs as much as ten edits, and what has gone stale mostly stays so. Hence the gaps grow.
+_EDITS_BETWEEN_QUERIES = (2, 3, 5, 10, 10)
 _COMPARISONS_IN_A_CAMPAIGN = 2
-_COMPARISONS_TIMES_INSTRUCTIONS = 800
+_COMPARISONS_TIMES_INSTRUCTIONS = 300
 _MOST_COMPARISONS = 80
 _QUERIED_VALUES = 8
 _AS_IF_LARGE_EVERY = 4

@@ -40,6 +40,7 @@ class Failure:
     witness: Witness | None = field(default=None, repr=False)
     module: hlo.Module | None = field(default=None, repr=False)
     guilty_pass: str = ""
+    _needs_patch: bool = field(default=False, repr=False)  # Whether the subject passes without its patch.
     _listings: tuple[Listing, ...] = field(default=(), repr=False)
     _pass_run: PassRun | None = field(default=None, repr=False)
 

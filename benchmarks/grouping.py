@@ -11,6 +11,7 @@ import json
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import permutations
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from hlocheck._fault_benchmark.pairs import together
 from hlocheck._fault_benchmark.search import setup_for
 from hlocheck._faults import FAULTS, Fault
 from hlocheck._modules.sources import RandomModules
+from hlocheck._properties.checker import chosen
 from hlocheck._setup import Setup
 
 MOST_FINDINGS = 2
@@ -50,18 +52,24 @@ class Listed:
         return {}
 
 
+@cache
+def generated(seed: int, number: int) -> hlo.Module:
+    return RandomModules().draw(seed, number).input
+
+
 def failing_modules(fault: Fault, seed: int, examples: int, wanted: int, folder: Path) -> list[hlo.Module]:
     """The first generated modules on which the fault shows, and its stored one. They are kept for the next run."""
-    record = folder / f"{fault.name}.json"
+    record, stored = folder / f"{fault.name}.json", hlo.load(STORED / f"{fault.name}.hlo")
     if not record.exists():
-        tester, texts = setup_for(fault).tester(), list[str]()
+        failing = {failure._check for failure in setup_for(fault).tester().check(stored).failures}
+        tester, texts = replace(setup_for(fault), properties=chosen(failing)).tester(), list[str]()
         for number in range(examples):
-            module = RandomModules().draw(seed, number).input
+            module = generated(seed, number)
             texts += [hlo.to_text(module)] if tester.check(module, number).failures else []
             if len(texts) == wanted:
                 break
         record.write_text(json.dumps(texts))
-    return [*map(hlo.parse, json.loads(record.read_text())), hlo.load(STORED / f"{fault.name}.hlo")]
+    return [*map(hlo.parse, json.loads(record.read_text())), stored]
 
 
 def findings_of(

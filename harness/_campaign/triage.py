@@ -4,7 +4,7 @@ A sighting that no finding explains is saved and shrunk. One that looks explaine
 only shrinking shows. Such *doubts* get a share of the run's time.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,13 +16,17 @@ from hlocheck._campaign.tester import Tester
 
 _SHARE_FOR_DOUBTS = 0.25
 _MOST_FINDINGS_A_KEY = 12
-_MOST_WAITING_A_KEY = 16
+_MOST_WAITING_A_KEY = 32
 
 
 @dataclass(eq=False)
 class _Waiting:
     sighting: Entry
     counted_under: Entry | None
+
+    @property
+    def symptom(self) -> str:
+        return self.sighting.finding.symptom
 
 
 class Triage:
@@ -33,6 +37,7 @@ class Triage:
         self._unexplained: list[Entry] = []
         self._waiting: dict[str, list[_Waiting]] = defaultdict(list)
         self._in_progress: dict[str, _Waiting] = {}
+        self._doubted = Counter[tuple[str, str]]()
         self._seconds_on_doubts: dict[str, float] = defaultdict(float)
 
     def sight(self, sightings: Sequence[Finding], seconds: float, inputs: int) -> None:
@@ -69,14 +74,17 @@ class Triage:
         return None
 
     def take_doubt(self, worker_seconds: float) -> Finding | None:
-        """Each key has an equal part of the time, so that a frequent failure leaves some for a rare one."""
+        """Each key has an equal part of the time, and its symptoms take turns, so that a rare one is reached."""
         spent = self._seconds_on_doubts
         keys = [key for key, waiting in self._waiting.items() if waiting and key not in self._in_progress]
         if not keys or sum(spent.values()) >= _SHARE_FOR_DOUBTS * worker_seconds:
             return None
         key = min(keys, key=spent.__getitem__)
-        self._in_progress[key] = self._waiting[key].pop(0)
-        return self._in_progress[key].sighting.finding
+        doubt = min(self._waiting[key], key=lambda w: (self._doubted[key, w.symptom], w.sighting.finding.size))
+        self._waiting[key].remove(doubt)
+        self._doubted[key, doubt.symptom] += 1
+        self._in_progress[key] = doubt
+        return doubt.sighting.finding
 
     def finish(self, sighting: Finding, shrunk: Finding | None, seconds: float) -> None:
         """Take the end of a shrinking. A sighting that could not be shrunk stays as it is."""
@@ -109,14 +117,12 @@ class Triage:
                 self._wait(waiting)
 
     def _wait(self, waiting: _Waiting) -> None:
-        """The smallest are kept: they shrink soonest, and have the fewest ways to fail."""
+        """When too many wait, the oldest with the commonest symptom goes."""
         queue = self._waiting[waiting.sighting.finding.keys[0]]
         queue.append(waiting)
-        queue.sort(key=lambda w: (self._is_explained(w), w.sighting.finding.size))
-        del queue[_MOST_WAITING_A_KEY:]
-
-    def _is_explained(self, waiting: _Waiting) -> bool:
-        return bool(waiting.counted_under and waiting.counted_under.finding.is_shrunk)
+        if len(queue) > _MOST_WAITING_A_KEY:
+            counts = Counter(other.symptom for other in queue)
+            queue.remove(max(queue, key=lambda other: counts[other.symptom]))
 
     def _uncount(self, waiting: _Waiting) -> None:
         """If the entry that it was counted under has been merged since, the count stays there."""

@@ -37,10 +37,21 @@ _NEUTRAL = ("parameter", "constant", "negate", "add", "custom-call", "copy", "tu
 def structures_of(module: hlo.Module, failure: Failure | None = None) -> frozenset[str]:
     """All that a module and its failure have which could be part of a trigger."""
     found = {_FAMILY_OF.get(feature, feature) for feature in features_of(module)} | _operations(module)
+    found |= {"schedule"} if module.is_scheduled else set()
     witness = failure.witness if failure else None
     if witness and witness.intruder and witness.intruder.instruction is witness.reader:
         found.add(OVERWRITES_ITS_OPERAND)
     return frozenset(found | {PATCH} if failure and failure._needs_patch else found)
+
+
+def symptom_of(failure: Failure) -> str:
+    """Inside what kind of caller the lost value is written, overwritten and read, and by which opcode it is read."""
+    if (witness := failure.witness) is None or failure.module is None:
+        return ""
+    calls = hlo.CallGraph(failure.module)
+    parts = [position and position.instruction for position in (witness.source, witness.intruder)]
+    places = [[caller.opcode for caller in calls.callers(i.parent)[:1]] if i else None for i in (*parts, witness.reader)]
+    return f"{witness.kind} {places} {witness.reader and witness.reader.opcode}"
 
 
 def trigger_of(

@@ -184,7 +184,7 @@ class ModuleTester(Tester[hlo.Module]):
             trigger=causes.structures_of(module, failure),
         )
         if not is_shrunk:
-            return finding
+            return replace(finding, symptom=causes.symptom_of(failure))
         trigger = causes.trigger_of(
             module, failure, lambda other: bool(self.fails_like(other, failure, is_candidate=True))
         )

@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from hlocheck._processes.child import Child, Crashed, TimedOut
+from hlocheck._processes.child import Child, Crashed, TimedOut, describe_error
 
 _T = TypeVar("_T")
 _CALL = struct.Struct("ddq240p")  # When the call began, its seconds, its number, and who was called.
@@ -98,6 +98,10 @@ def guarded(question: Callable[[], _T], seconds: float, callee: str) -> _T:
             signal.setitimer(signal.ITIMER_REAL, 0)
     except _Alarm:
         raise TimedOut(f"no answer within {seconds:g} s") from None
+    except BaseException as error:
+        if isinstance(error, Exception) or not _watch.owns_the_alarm:
+            raise
+        raise Crashed(describe_error(error)) from None  # No Ctrl-C reaches a worker, so the callee raised it.
     finally:
         if handler is not None:
             signal.signal(signal.SIGALRM, handler)

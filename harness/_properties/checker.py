@@ -36,6 +36,14 @@ _CHECKS: dict[str, Callable[[Trial], Failure | None]] = {
 }
 PROPERTIES = tuple(_CHECKS)
 _WITHOUT_ORACLE = frozenset({"answers", "well-formed", "agreement", "incremental", "invariance"})
+_CHANGES_THE_MODULE = "changes the module"
+
+
+def _outline(module: hlo.Module) -> list[object]:
+    return [
+        (i.name, i.opcode, i.is_root, [source.name for source in (*i.operands, *i.control_predecessors)])
+        for i in module.instructions()
+    ]
 
 
 def chosen(properties: Collection[str] | None) -> tuple[str, ...]:
@@ -57,7 +65,15 @@ class Checker:
     def check(
         self, module: hlo.Module, *, is_thorough: bool = False, measures_precision: bool = False
     ) -> Outcome:
-        return rehearsed(lambda: self._check(module, is_thorough, measures_precision))
+        original = module.clone()
+        outcome = rehearsed(lambda: self._check(module, is_thorough, measures_precision))
+        if _outline(module) == _outline(original):
+            return outcome
+        module.__dict__ = vars(original)  # Whatever else went wrong may be an effect, and the caller needs it whole.
+        suspects = " or ".join(side.name for side in (self.subject, self.against) if side)
+        message = f"{suspects} changes the module that it is given"
+        failure = Failure("answers", "crash", message, _CHANGES_THE_MODULE, "answers", module=module)
+        return Outcome([failure], _checked={"answers"})
 
     def _check(self, module: hlo.Module, is_thorough: bool, measures_precision: bool) -> Outcome:
         outcome = Outcome()
@@ -77,7 +93,8 @@ class Checker:
 
     def fails_like(self, module: hlo.Module, known: Failure) -> Failure | None:
         """The module's failure with the key of `known`, from checking no more than is needed to see it."""
-        narrow = replace(self, properties=(known._check,), suspect=known._pass_run)
+        properties = self.properties if known._detail == _CHANGES_THE_MODULE else (known._check,)
+        narrow = replace(self, properties=properties, suspect=known._pass_run)
         failures = narrow.check(module, is_thorough=True).failures
         return next((failure for failure in failures if key_of(failure) == key_of(known)), None)
 

@@ -147,6 +147,8 @@ def _misbehave(how):
         os.abort()
     if how == "exit":
         os._exit(0)
+    if how == "interrupt":
+        raise KeyboardInterrupt
     while how in ("sleep", "deaf"):
         try:
             time.sleep(600)
@@ -183,6 +185,12 @@ class Wild(Clean):
                 follower.update(change)
 
         return Follower()
+
+
+class EditsItsInput(Clean):
+    def spoil(self, facts, module):
+        hlo.replace_root(module.entry.instructions[0])
+        return facts
 
 
 class DiesOnce(Clean):

@@ -52,6 +52,7 @@ def test_a_run_whose_time_ends_before_any_module_exits_2():
         ("follow abort", "crash"),
         ("update exit", "crash"),
         ("insert_copies abort", "crash"),
+        ("facts interrupt", "crash"),
         ("follow sleep", "timeout"),
         ("facts deaf", "timeout"),
     ],
@@ -75,6 +76,13 @@ def test_a_death_that_does_not_recur_is_still_a_finding():
         "fuzz", "--analysis", "analyses:DiesOnce", "--property", "answers", "--examples", 2, "--seed", 1
     )
     assert (result.returncode, "does not do so every time" in result.stdout) == (1, True), result.stderr
+
+
+def test_an_analysis_that_edits_its_input_fails_and_spoils_nothing():
+    module = hlo.parse(SMALL)
+    [failure] = hlocheck.check(module, import_module("analyses").EditsItsInput, against=None).failures
+    assert failure.message == "EditsItsInput changes the module that it is given"
+    assert hlo.to_text(module) == hlo.to_text(hlo.parse(SMALL))
 
 
 def test_an_analysis_may_start_processes():

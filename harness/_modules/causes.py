@@ -14,9 +14,15 @@ from hlocheck._properties.plans import OWN_COPY_INSERTION
 from hlocheck._subjects.outcome import Failure
 from hlocheck.generators._features import FEATURES, features_of
 
-OVERWRITES_ITS_OPERAND = "overwrites its operand"
 PATCH = "the patch"
 
+_SELF_OVERWRITES = {
+    "": "overwrites its operand",
+    "fusion": "a fusion overwrites its operand",
+    "update": "an update overwrites its operand",
+}
+# These only bring an operand and a result into one buffer. Which of them does so says nothing of the instruction.
+_WAYS_TO_SHARE = frozenset({"while", "conditional", "call", "alias-config", "update"})
 _ABOUT_PLANS = ("planned", "copies")
 _WRONG_ANSWERS = ("malformed", "unsound")
 _NO_ANSWERS = ("crash", "timeout")
@@ -38,10 +44,14 @@ def structures_of(module: hlo.Module, failure: Failure | None = None) -> frozens
     """All that a module and its failure have which could be part of a trigger."""
     found = {_FAMILY_OF.get(feature, feature) for feature in features_of(module)} | _operations(module)
     found |= {"schedule"} if module.is_scheduled else set()
-    witness = failure.witness if failure else None
-    if witness and witness.intruder and witness.intruder.instruction is witness.reader:
-        found.add(OVERWRITES_ITS_OPERAND)
+    if writer := _overwriter_of_its_operand(failure):
+        found.add(_SELF_OVERWRITES.get(_FAMILY_OF.get(writer.opcode, writer.opcode), _SELF_OVERWRITES[""]))
     return frozenset(found | {PATCH} if failure and failure._needs_patch else found)
+
+
+def _overwriter_of_its_operand(failure: Failure | None) -> hlo.Instruction | None:
+    witness = failure.witness if failure else None
+    return witness.reader if witness and witness.intruder and witness.intruder.instruction is witness.reader else None
 
 
 def symptom_of(failure: Failure) -> str:
@@ -59,6 +69,8 @@ def trigger_of(
 ) -> frozenset[str]:
     """The structures of a shrunk module, without the operations for which any opaque one will do."""
     needless = {opcode for opcode in _operations(module) if still_fails(_with_opaque(module, opcode))}
+    if _overwriter_of_its_operand(failure):
+        needless |= _WAYS_TO_SHARE
     return structures_of(module, failure) - needless
 
 
@@ -94,13 +106,13 @@ def explains(known: Finding, new: Finding) -> bool:
     if _sort(known.keys[0]) != _sort(new.keys[0]):
         return _follows_from(known, new) and in_modules(known.trigger) <= new.trigger
     # A wrong rule for an operand and its user says nothing of other pairs, nor the reverse.
-    differ = known.kind == new.kind and OVERWRITES_ITS_OPERAND in known.trigger ^ new.trigger
+    differ = known.kind == new.kind and (known.trigger ^ new.trigger).intersection(_SELF_OVERWRITES.values())
     return not differ and in_modules(known.trigger) <= new.trigger
 
 
 def in_modules(trigger: frozenset[str]) -> frozenset[str]:
     """The part of a trigger that can be seen in a module alone."""
-    return trigger - {OVERWRITES_ITS_OPERAND, PATCH}
+    return trigger - {*_SELF_OVERWRITES.values(), PATCH}
 
 
 def is_certain(known: Finding, new: Finding) -> bool:

@@ -21,8 +21,12 @@ _SELF_OVERWRITES = {
     "fusion": "a fusion overwrites its operand",
     "update": "an update overwrites its operand",
 }
-# These only bring an operand and a result into one buffer. Which of them does so says nothing of the instruction.
+# These bring values into one buffer. Where more is known of a bug, it matters little which of them does so.
 _WAYS_TO_SHARE = frozenset({"while", "conditional", "call", "alias-config", "update"})
+_NESTINGS = frozenset(
+    {"nested-while", "while-three-deep", "chained-while", "conditional-in-while", "while-in-conditional"}
+    | {"control-flow-in-condition", "n-way-conditional"}
+)
 _ABOUT_PLANS = ("planned", "copies")
 _WRONG_ANSWERS = ("malformed", "unsound")
 _NO_ANSWERS = ("crash", "timeout")
@@ -30,7 +34,7 @@ _MISSING_PAIR = ("buffer/unsound/", "sharing/unsound/", "agreement/mismatch/miss
 # Any member of a family will usually do for a bug, and the reducer cannot turn one into another.
 _FAMILIES = {
     "update": (
-        "dynamic-update-slice", "scatter", "variadic-scatter", "set-dimension-size", "ragged-all-to-all",
+        "dynamic-update-slice", "scatter", "set-dimension-size", "ragged-all-to-all",
         "aliasing-custom-call", "in-place-permute",
     ),
     "transfer": ("copy-start", "all-gather-start", "collective-permute-start", "send", "recv"),
@@ -111,8 +115,10 @@ def explains(known: Finding, new: Finding) -> bool:
 
 
 def in_modules(trigger: frozenset[str]) -> frozenset[str]:
-    """The part of a trigger that can be seen in a module alone."""
-    return trigger - {*_SELF_OVERWRITES.values(), PATCH}
+    """What another module must have to set the same bug off. Two narrow structures together are enough."""
+    seen = trigger - {*_SELF_OVERWRITES.values(), PATCH}
+    narrow = seen - _WAYS_TO_SHARE - _NESTINGS
+    return narrow if len(narrow) > 1 else seen
 
 
 def is_certain(known: Finding, new: Finding) -> bool:

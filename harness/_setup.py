@@ -86,7 +86,9 @@ class Setup:
             self.source,
             self.checker,
             self._listed_bugs,
-            unpatched=replace(self, xla=self.xla._replace(sources=())).module_tester() if self.xla.sources else None,
+            unpatched=replace(self, xla=self.xla._replace(sources=())).module_tester()
+            if self.xla.sources
+            else None,
             is_compared_with_unpatched=bool(self.xla.sources)
             and self.analysis == self.regressions_from == "xla",
             minds_realism=self.analysis == "xla",

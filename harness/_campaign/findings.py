@@ -60,7 +60,9 @@ class Finding:
     trigger: frozenset[str] = (
         frozenset()
     )  # What the input needs in order to fail; for a sighting, what it has.
-    symptom: str = ""  # How a sighting goes wrong, more finely than its key. It only guides what is shrunk first.
+    symptom: str = (
+        ""  # How a sighting goes wrong, more finely than its key. It only guides what is shrunk first.
+    )
     listed_as: tuple[str, ...] = ()  # The listed bugs that it may be, the likeliest first.
     guilty_pass: str = ""
     listings: tuple[Listing, ...] = ()

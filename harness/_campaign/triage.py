@@ -80,7 +80,9 @@ class Triage:
         if not keys or sum(spent.values()) >= _SHARE_FOR_DOUBTS * worker_seconds:
             return None
         key = min(keys, key=spent.__getitem__)
-        doubt = min(self._waiting[key], key=lambda w: (self._doubted[key, w.symptom], w.sighting.finding.size))
+        doubt = min(
+            self._waiting[key], key=lambda w: (self._doubted[key, w.symptom], w.sighting.finding.size)
+        )
         self._waiting[key].remove(doubt)
         self._doubted[key, doubt.symptom] += 1
         self._in_progress[key] = doubt

@@ -55,7 +55,11 @@ def structures_of(module: hlo.Module, failure: Failure | None = None) -> frozens
 
 def _overwriter_of_its_operand(failure: Failure | None) -> hlo.Instruction | None:
     witness = failure.witness if failure else None
-    return witness.reader if witness and witness.intruder and witness.intruder.instruction is witness.reader else None
+    return (
+        witness.reader
+        if witness and witness.intruder and witness.intruder.instruction is witness.reader
+        else None
+    )
 
 
 def symptom_of(failure: Failure) -> str:
@@ -64,7 +68,10 @@ def symptom_of(failure: Failure) -> str:
         return ""
     calls = hlo.CallGraph(failure.module)
     parts = [position and position.instruction for position in (witness.source, witness.intruder)]
-    places = [[caller.opcode for caller in calls.callers(i.parent)[:1]] if i else None for i in (*parts, witness.reader)]
+    places = [
+        [caller.opcode for caller in calls.callers(i.parent)[:1]] if i else None
+        for i in (*parts, witness.reader)
+    ]
     return f"{witness.kind} {places} {witness.reader and witness.reader.opcode}"
 
 

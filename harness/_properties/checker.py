@@ -69,7 +69,9 @@ class Checker:
         outcome = rehearsed(lambda: self._check(module, is_thorough, measures_precision))
         if _outline(module) == _outline(original):
             return outcome
-        module.__dict__ = vars(original)  # Whatever else went wrong may be an effect, and the caller needs it whole.
+        module.__dict__ = vars(
+            original
+        )  # Whatever else went wrong may be an effect, and the caller needs it whole.
         suspects = " or ".join(side.name for side in (self.subject, self.against) if side)
         message = f"{suspects} changes the module that it is given"
         failure = Failure("answers", "crash", message, _CHANGES_THE_MODULE, "answers", module=module)

@@ -26,7 +26,9 @@ def finding(keys, *trigger, **fields):
     keys = (keys,) if isinstance(keys, str) else keys
     name, kind, _ = keys[0].split("/")
     fields = {"is_shrunk": True, "check": name, **fields}
-    return Finding(name, kind, "wrong", f"{keys}{trigger}{fields}", 3, keys, trigger=frozenset(trigger), **fields)
+    return Finding(
+        name, kind, "wrong", f"{keys}{trigger}{fields}", 3, keys, trigger=frozenset(trigger), **fields
+    )
 
 
 @pytest.mark.parametrize(
@@ -60,7 +62,9 @@ def stored_finding(fault, analysis=None):
 
 def test_no_stored_fault_explains_another_and_each_has_a_title_of_its_own():
     findings = {fault.name: stored_finding(fault) for fault in FAULTS if fault.make}
-    hidden = [(a, b) for a in findings for b in findings if a != b and TESTER.explains(findings[a], findings[b])]
+    hidden = [
+        (a, b) for a in findings for b in findings if a != b and TESTER.explains(findings[a], findings[b])
+    ]
     assert hidden == []
     assert headline(findings["reverse-shares-operand"]).endswith(f"[{SELF}, reverse]")
     assert "reverse" not in findings["operand-and-result-overlap"].trigger
@@ -70,7 +74,9 @@ def test_no_stored_fault_explains_another_and_each_has_a_title_of_its_own():
 def test_a_baseline_does_not_hide_a_second_fault_that_is_on_with_it(second):
     first = fault_named("reverse-shares-operand")
     known = Saved(Path("known.hlo"), file_text(stored_finding(first), "", "//"))
-    run = Setup(together(first, fault_named(second)), "none").new_run(Budget(1, examples=2000, fail_fast=True), None)
+    run = Setup(together(first, fault_named(second)), "none").new_run(
+        Budget(1, examples=2000, fail_fast=True), None
+    )
     Campaign(run).fuzz([known])
     [entry] = run.store.entries
     assert setup_for(fault_named(second)).tester().check(hlo.parse(entry.finding.text)).failures

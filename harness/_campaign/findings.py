@@ -57,12 +57,9 @@ class Finding:
     is_shrunk: bool = False
     check: str = ""  # The property that was being checked, which for a crash is not `property`.
     passes: tuple[str, ...] = ()  # The properties that hold on the input.
-    trigger: frozenset[str] = (
-        frozenset()
-    )  # What the input needs in order to fail; for a sighting, what it has.
-    symptom: str = (
-        ""  # How a sighting goes wrong, more finely than its key. It only guides what is shrunk first.
-    )
+    # What the input needs in order to fail. For a sighting, all that it has.
+    trigger: frozenset[str] = frozenset()
+    symptom: str = ""  # How a sighting goes wrong, more finely than its key. Rare ones are shrunk first.
     listed_as: tuple[str, ...] = ()  # The listed bugs that it may be, the likeliest first.
     guilty_pass: str = ""
     listings: tuple[Listing, ...] = ()

@@ -17,6 +17,7 @@ from typing import Any
 
 import click
 
+_CONTROL_MODULES = 45
 _SUBJECTS = {
     "reference": "from faulty import Analysis\n",
     "planning": """
@@ -25,7 +26,7 @@ from hlocheck import optimized
 
 class Analysis(optimized.Analysis):
     def insert_copies(self, module):
-        return faulty.insert_copies(module, optimized.Analysis(), "sequential" if module.is_scheduled else "dependency")
+        return faulty.insert_copies(module, optimized.Analysis())
 """,
 }
 
@@ -71,6 +72,13 @@ def main(names: tuple[str, ...], seed: int, seconds: float, examples: int, again
     faults = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
     options = f"--seed {seed} --time {seconds} --examples {examples} --against {against} -j {jobs}"
     options += " --fail-fast --shrink-time 0.01 --json"
+    # Were a package's copy to fail with no fault in it, every fault would seem to be found.
+    for fault in {
+        fault["file"].split("/")[0]: fault for fault in (faults[name] for name in names or faults)
+    }.values():
+        control = [*options.split(), "--examples", str(min(examples, _CONTROL_MODULES))]
+        if first_finding({**fault, "wrong": fault["right"]}, control)[1]:
+            raise click.ClickException(f"the copy of {fault['file']} fails without any fault")
     found = 0
     for name in names or faults:
         before = _cpu_seconds()

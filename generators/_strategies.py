@@ -34,6 +34,8 @@ class HypothesisChooser(Chooser):
         return probability >= 1 or self._data.draw_boolean(probability)
 
     def weighted(self, options: Sequence[T], weights: Iterable[float]) -> T:
+        if len(options) == 1:
+            return options[0]
         listed = list(weights)[:_MOST_WEIGHTS]
         scale = _WEIGHTED_SHARE / sum(listed)
         shares = {place: weight * scale for place, weight in enumerate(listed)}

@@ -28,10 +28,15 @@ _UNFUSIBLE = tuple(
 def openers() -> list[Callable[[], Module]]:
     """The kinds take turns, so that even the first few modules have some of each."""
     temporary, every = links().producers[0], links()
+    groups = _in_groups([[], *([link] for link in every.forwarders)], _FORWARDERS_A_MODULE)
+    # Each pass over the updaters gives each another group, so all forwarders and all updaters come early.
     pairs = [
-        partial(side_by_side, [Chain(temporary, forwarders, updater, "returned") for forwarders in some])
-        for some in _in_groups([[], *([link] for link in every.forwarders)], _FORWARDERS_A_MODULE)
-        for updater in every.updaters
+        partial(
+            side_by_side,
+            [Chain(temporary, some, updater, "returned") for some in groups[(shift + n) % len(groups)]],
+        )
+        for shift in range(len(groups))
+        for n, updater in enumerate(every.updaters)
     ]
     readers = [partial(_last_users, some) for some in _in_groups(every.readers, _READERS_A_MODULE)]
     elementwise = [

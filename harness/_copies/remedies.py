@@ -126,7 +126,9 @@ def _reading_first(module: Module, reordering: Reordering, size: int) -> Iterato
             (clone.find(reader.path), clone.find(read.path)) for reader in readers for read in parts[reader]
         ]
         # A later read goes first, since it may take an earlier one with it.
-        early = [take_out(clone, fusion, read) for fusion, read in reversed(reads) if read.users or read.is_root]
+        early = [
+            take_out(clone, fusion, read) for fusion, read in reversed(reads) if read.users or read.is_root
+        ]
         cloned = Reordering((*early, *(clone.find(reader.path) for reader in whole)), clone.find(writer.path))
         reorder(cloned, moves_readers=True)
 

@@ -81,6 +81,13 @@ def test_the_strategy_gives_valid_modules(module):
     hlo.verify(module)
 
 
+@settings(max_examples=15, derandomize=True, database=None, deadline=None)
+@given(modules(realistic=True), modules(starts=[hlo.parse("p = s32[4] parameter(0)  n = s32[4] negate(p)")]))
+def test_the_strategy_takes_the_options_of_a_campaign(realistic, varied):
+    assert not unrealistic_traits(realistic)
+    hlo.verify(varied)
+
+
 @pytest.mark.parametrize(("feature", "size"), [("while", 15), ("dynamic-update-slice", 8)])
 def test_the_strategy_shrinks(feature, size):
     quick = settings(derandomize=True, database=None, max_examples=500)

@@ -97,7 +97,7 @@ def _dumps_or_error(path: str) -> Sequence[Dump | hlo.HloError]:
         return [error]
     if pieces := [dump for dump in dumps if dump.stage == "piece"]:
         which = f"{len(pieces)}, such as {pieces[0].path.name}" if len(pieces) > 1 else pieces[0].path.name
-        note(f"{path}: note: passed over what the compiler dumped on the side of a program: {which}")
+        note(f"{path}: note: passed over side files with no program of their own: {which}")
     return [dump for dump in dumps if dump.stage != "piece"]
 
 

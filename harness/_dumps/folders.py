@@ -43,7 +43,7 @@ Stage = Literal["compiled", "unfinished", "early", "lost", "piece", "loose"]
 - `unfinished`: the last that XLA wrote of a module which has no optimized form here.
 - `early`: by its name, from before copy insertion.
 - `lost`: not there, though files that go with it are.
-- `piece`: part of another module, such as a fusion, that the GPU compiler ran passes on.
+- `piece`: part of another module, such as a fusion, that the GPU compiler ran passes on or made code for.
 - `loose`: not named by XLA.
 """
 
@@ -105,7 +105,8 @@ def _named(file: Path) -> Dump:
         return Dump(file, "early")
     if not file.is_file() or not (step or (compiled and compiled["text"])):
         return Dump(file)
-    dumps = _Folder(file.parent, os.listdir(file.parent)).dumps()
+    number = _number(file.name)
+    dumps = _Folder(file.parent, (name for name in os.listdir(file.parent) if number in name)).dumps()
     if step:
         owner = next(dump for dump in dumps if any(step.path == file for step in dump.passes))
         is_early = owner.passes_with_copies and all(step.path != file for step in owner.passes_with_copies)
@@ -172,7 +173,13 @@ class _Folder:
             ]
         finished = {_without_time(module) for module, _ in self._compiled}
         others = [self._unfinished_dump(module) for module in {*self._early, *self._passes} - finished]
-        return sorted([*compiled, *others], key=lambda dump: dump.path)
+        found = [*compiled, *others]
+        numbers = {"", *(_number(dump.path.name) for dump in found)}
+        strays = {
+            _number(name): name for name in sorted(self._names) if found and _number(name) not in numbers
+        }
+        found += [Dump(self._folder / name, "piece") for name in strays.values()]
+        return sorted(found, key=lambda dump: dump.path)
 
     def _compiled_dump(self, module: str, prefix: str, files: list[re.Match[str]]) -> Dump:
         texts = [file for file in files if file["text"]]
@@ -183,15 +190,15 @@ class _Folder:
         sides = {
             f["side"]: self._folder / f[0] for f in reversed(texts) if f["side"] and f["stage"] == reported
         }
+        # A TPU dump may have reports and no assignment.
+        shows_assignment = "-buffer-assignment-values" in sides or bool(prefix and sides)
         return Dump(
             self._folder / (own[0] if own else files[0][0][: files[0].end("stage")] + ".txt"),
             "compiled" if own else "lost",
             "cpu" if prefix == "cpu_" else "gpu" if prefix else None,
             sides,
             tuple(sorted(self._passes.get(_without_time(module), ()))),
-            lacks_assignment=not assigned
-            and (bool(prefix) or "-buffer-assignment-values" in sides)
-            and bool(sides),
+            lacks_assignment=shows_assignment and not assigned,
             has_debug_options=f"{module}.debug_options" in self._names,
         )
 
@@ -206,6 +213,12 @@ def _pass_name(written: str, earlier: list[PassDump]) -> str:
     """The GPU compiler runs one pass outside any pipeline (`GpuCompiler::RunPostSchedulingPipelines`)."""
     is_scheduled = bool(earlier) and ".scheduled-gpu-module." in earlier[-1].path.name
     return "post-scheduling-copy-insertion" if is_scheduled and written == "pipeline-start" else written
+
+
+def _number(name: str) -> str:
+    """Such as `module_0001`; nothing if XLA did not name the file."""
+    match = _MODULE.match(name)
+    return match["number"] if match else ""
 
 
 def _without_time(name: str) -> str:

@@ -42,6 +42,13 @@ def test_a_side_module_is_mentioned(cli):
     assert "module_0002.fused_negate" in cli("check", INPUTS / "helper_module_pass_dump_safe").stderr
 
 
+def test_machine_code_with_no_module_is_mentioned(cli, editable):
+    folder = editable(ROWS)
+    (folder / "module_0035.jit_g.ir-with-opt.ll").touch()
+    result = cli("check", folder)
+    assert result.exit_code == 0 and "module_0035.jit_g" in result.stderr
+
+
 def test_of_a_tpu_modules_names_the_one_with_an_assignment_is_judged(editable):
     folder = editable(INPUTS / "tpu_file_names_safe")
     (folder / "module_0001.jit_f.cl_1.after_codegen-buffer-assignment.txt").write_text(

@@ -160,30 +160,31 @@ class _Buffers:
         return self.judge(self._sharing({group: {group} for group in groups}, is_own=True))
 
     def without(self, copies: Sequence[Instruction]) -> Sharing:
-        return self.question([pair for copy in copies for pair in copied_pairs(copy)])
+        pairs = [pair for copy in copies for pair in copied_pairs(copy)]
+        return self.question(pairs, gone=sum(self.graph.origin_at(result).sources for result, _ in pairs))
 
-    def question(self, pairs: Iterable[Pair]) -> Sharing:
+    def question(self, pairs: Iterable[Pair], gone: int = 0) -> Sharing:
         """Only what is new: each group against the writes of those that it is joined with."""
         joined: dict[Slice, set[Slice]] = {}
         for groups in map(self.at, pairs):
             together = set(groups).union(*(joined.get(group, ()) for group in groups))
             joined |= dict.fromkeys(together, together)
-        return self._sharing({group: others for group, others in joined.items() if len(others) > 1})
+        return self._sharing({group: others for group, others in joined.items() if len(others) > 1}, gone)
 
-    def _sharing(self, joined: Mapping[Slice, set[Slice]], *, is_own: bool = False) -> Sharing:
-        """Any copy within the joined groups is then idle, and not only the one that is removed."""
+    def _sharing(self, joined: Mapping[Slice, set[Slice]], gone: int = 0, *, is_own: bool = False) -> Sharing:
+        """Any copy within the joined groups is then idle, and not only those whose writes are `gone`."""
         origins, idle = [], {}
         for group, together in joined.items():
             for origin in (origin for place in self._places[group] for origin in self._origins[place]):
                 origins.append(origin)
                 if (read := self._copied.get(origin)) and together.issuperset(self.at([read.position])):
                     idle[read] = origin
-        written = ~sum(result.sources for result in idle.values())
+        unwritten = sum(result.sources for result in idle.values())
         rivals: dict[Slice, int] = {}
         for group, together in joined.items():
-            writes = written & sum(self.writes[other] for other in together if is_own or other != group)
+            writes = ~gone & sum(self.writes[other] for other in together if is_own or other != group)
             rivals |= dict.fromkeys(self._places[group], writes)
-        return Sharing(self._memory, rivals, self._ordering, origins, idle)
+        return Sharing(self._memory, rivals, self._ordering, origins, idle, unwritten)
 
     def judge(self, sharing: Sharing) -> Verdict:
         return verdict_of(partial(hazards, sharing, self._case.replayer, sharing.origins or ()))
@@ -196,6 +197,8 @@ class _Buffers:
                 self._leader |= dict.fromkeys(self._places[group], larger)
                 self._places[larger] += self._places.pop(group)
                 self.writes[larger] |= self.writes.pop(group)
+            for group in groups[-1:]:
+                self.writes[group] &= ~self.graph.origin_at(pair[0]).sources
 
     def hold_results_apart(self, a: Slice, b: Slice) -> bool:
         """Whether one of the groups has a result that needs storage of its own, which the other would take away."""

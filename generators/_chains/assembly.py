@@ -13,7 +13,7 @@ from hlocheck.hlo import Alias, AliasConfig, Builder, Computation, Instruction, 
 
 ARRAY = array_of("f32", 4, 4)
 MOST_FORWARDERS = 2
-ENDINGS = ("unneeded", "returned", "read again")
+ENDINGS = ("unneeded", "returned", "read again", "returned alone")
 """What becomes of the source after the consumer."""
 
 _UPDATERS_SHARE = 0.7
@@ -61,6 +61,11 @@ class Writer:
         value = source = self.link(into, chain.producer, given)
         for link in (*chain.forwarders, chain.consumer):
             value = self.link(into, link, value)
+        if chain.ending == "returned alone":
+            # Only a side effect needs the consumer, so it may be a user of the root, as after `jax.debug.print`.
+            log = {"custom_call_target": '"log"', "custom_call_has_side_effect": "true"}
+            into.add("custom-call", tuple_of(), [value], name="log").attributes = log
+            return [source]
         if chain.ending == "read again":
             return [into.add("add", ARRAY, [value, source])]
         return [value, source] if chain.ending == "returned" else [value]

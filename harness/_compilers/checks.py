@@ -24,9 +24,9 @@ def check(client: Client, program: Program, *, full: bool, run: bool) -> Outcome
     """With `full`, machine code is made. With `run`, a program for the CPU is also run beside eager execution."""
     outcome = Outcome()
     try:
-        verdict = _verdict(client, program, full)
+        verdict, module = _judged(client, program, full)
         outcome._checked.add(COMPILES)
-        _record_storage(outcome, program, verdict)
+        _record_storage(outcome, program, verdict, module)
         if run and program.compiler == "cpu":
             _record_results(outcome, client, program, verdict)
     except Refused as error:
@@ -47,24 +47,28 @@ def has_wrong_numbers(failure: Failure) -> bool:
     return any(listing.title == WRONG_NUMBERS for listing in failure._listings)
 
 
-def _verdict(client: Client, program: Program, full: bool) -> Verdict:
+def _judged(client: Client, program: Program, full: bool) -> tuple[Verdict, hlo.Module | None]:
     with scratch_folder() as folder:
         client.compile_to(folder, program, full=full)
         try:
-            return judge_compiled(folder, Compiler.named(program.compiler)).verdict
+            checked = judge_compiled(folder, Compiler.named(program.compiler))
         except hlo.HloError as error:
-            return Verdict("unknown", reason=f"the dump cannot be read: {str(error).partition('error: ')[2]}")
+            reason = f"the dump cannot be read: {str(error).partition('error: ')[2]}"
+            return Verdict("unknown", reason=reason), None
+    return checked.verdict, checked.module
 
 
-def _record_storage(outcome: Outcome, program: Program, verdict: Verdict) -> None:
+def _record_storage(outcome: Outcome, program: Program, verdict: Verdict, module: hlo.Module | None) -> None:
     if verdict.status == "unknown":
         outcome.undecided[STORAGE] = verdict.reason
         return
     outcome._checked.add(STORAGE)
     if verdict.status == "unsafe" and verdict.witness:
         cause = cause_of(verdict.witness)
-        message = f"on {program.compiler}, {cause}\n{verdict.witness.text}"
-        outcome.failures.append(Failure(STORAGE, "unsound", message, cause, witness=verdict.witness))
+        message = f"on {program.compiler}, {cause}\nWitness: {verdict.witness.text}"
+        outcome.failures.append(
+            Failure(STORAGE, "unsound", message, cause, witness=verdict.witness, module=module)
+        )
 
 
 def _record_results(outcome: Outcome, client: Client, program: Program, verdict: Verdict) -> None:

@@ -17,6 +17,7 @@ from hlocheck._compilers.causes import PLAIN_CLOBBER
 from hlocheck._compilers.client import Broke, Client, Refused
 from hlocheck._compilers.properties import RESULTS, STORAGE, chosen
 from hlocheck._jax import Compiler
+from hlocheck._modules.timeline import timeline_of
 from hlocheck._processes import TimedOut
 from hlocheck._subjects.outcome import Failure, Outcome, key_of
 from hlocheck.generators._choosers import RandomChooser
@@ -168,6 +169,9 @@ class CompilerTester(Tester[Program]):
             finding,
             message="\n".join(lines),
             guilty_pass=guilty,
+            timeline=timeline_of(failure.module, failure.witness)
+            if failure.module and failure.witness
+            else None,
             trigger=_WRONG_NUMBERS if checks.has_wrong_numbers(failure) else frozenset(),
             listed_as=tuple(bug.path.stem for bug in listed),
         )

@@ -1,10 +1,23 @@
 """The live ranges of a module's arrays along a witness's order, for a chart."""
 
+from contextlib import suppress
+
 from hlocheck import hlo, optimized, oracles
 from hlocheck._campaign.findings import LiveRange, Timeline
 
+_NOTHING_OVERWRITTEN = ("flow", "assignment")
+
 
 def timeline_of(module: hlo.Module, witness: oracles.Witness) -> Timeline:
+    """It has no ranges if they would not show the hazard, or if our analysis declines the module."""
+    if witness._element is None and witness.kind not in _NOTHING_OVERWRITTEN:
+        with suppress(hlo.Unsupported):
+            steps = (*(instruction.name for instruction in witness.order), "end")
+            return Timeline(steps, _ranges(module, witness), _roles(witness))
+    return Timeline((), (), _roles(witness))
+
+
+def _ranges(module: hlo.Module, witness: oracles.Witness) -> tuple[LiveRange, ...]:
     order = witness.order
     dataflow = optimized.Dataflow(module, ssa_form=False)
     ranges: list[LiveRange] = []
@@ -32,16 +45,15 @@ def timeline_of(module: hlo.Module, witness: oracles.Witness) -> Timeline:
 
     if witness.source and all(found.value != str(witness.source) for found in ranges):
         ranges.insert(0, LiveRange(str(witness.source), 0, 0))  # A long order has lost its beginning.
-    if witness.kind not in ("flow", "assignment"):
-        _mark(ranges, witness, len(order) - (witness.reader is not None))
-    return Timeline((*(instruction.name for instruction in order), "end"), tuple(ranges), roles_in(witness))
+    _mark(ranges, witness, len(order) - (witness.reader is not None))
+    return tuple(ranges)
 
 
-def roles_in(witness: oracles.Witness) -> tuple[tuple[str, str], ...]:
+def _roles(witness: oracles.Witness) -> tuple[tuple[str, str], ...]:
     """The path of each instruction that plays a part, with that part."""
     source, intruder = (at and at.instruction for at in (witness.source, witness.intruder))
     parts = [("reader", witness.reader), ("victim", source), ("intruder", intruder)]
-    if witness.kind in ("flow", "assignment"):  # Nothing need be overwritten in these.
+    if witness.kind in _NOTHING_OVERWRITTEN:
         parts = [("named", actor) for actor in dict.fromkeys(actor for _, actor in parts)]
     parts += [("route", fused) for fused in witness.inside if fused is not witness.reader]
     return tuple((instruction.path, role) for role, instruction in parts if instruction)

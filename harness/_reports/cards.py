@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from hlocheck import hlo
-from hlocheck._campaign.findings import Finding, Timeline, evidence, headline
+from hlocheck._campaign.findings import Finding, evidence, headline
 from hlocheck._campaign.run import Run
 from hlocheck._campaign.store import Entry
 from hlocheck._dumps import CheckedModule
-from hlocheck._modules.timeline import roles_in, timeline_of
+from hlocheck._modules.timeline import timeline_of
 from hlocheck._reports.drawings import Chart, Strip, chart_of, strip_of
 from hlocheck.hlo._text.printer import instruction_text
 
@@ -57,7 +57,7 @@ def finding_card(run: Run, entry: Entry) -> Card:
         words,
         blocks[0],
         [(title, block) for (title, _), block in zip(finding.listings, blocks[1:], strict=True)],
-        None if finding.element else chart_of(finding.timeline),
+        chart_of(finding.timeline),
         strip_of(finding.element),
         run.store.replay_command(entry.path),
     )
@@ -68,10 +68,8 @@ def dump_card(checked: CheckedModule, basis: str, words: Sequence[str]) -> Card:
     card = Card(checked.status, str(checked.path), (basis,), words)
     if (witness := checked.witness) is None:
         return card
-    timeline: Timeline | None = None
-    with suppress(hlo.Unsupported):
-        timeline = None if witness._element else timeline_of(checked.module, witness)
-    lines = _marked(checked.module, roles_in(witness))
+    timeline = timeline_of(checked.module, witness)
+    lines = _marked(checked.module, timeline.roles)
     return card._replace(lines=lines, chart=chart_of(timeline), strip=strip_of(witness._element))
 
 

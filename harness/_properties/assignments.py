@@ -45,6 +45,7 @@ def passes(trial: Trial, analysis: RunsPasses) -> Failure | None:
     spoiled: list[hlo.Module] = []
     while run := trial.subject.call(lambda: next(runs, None)):
         if run.given in spoiled:
+            spoiled.append(run.result)
             continue
         failure, is_safe = (trial.subject.failure_for(run.error), False) if run.error else _judged(trial, run)
         if failure:

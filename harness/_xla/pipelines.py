@@ -83,7 +83,7 @@ class _Pipeline:
 
     def __init__(self, xla: Connection, name: str, module: hlo.Module, suspect: PassRun | None) -> None:
         self._xla, self._name, self._module = xla, name, module
-        self._assigns = suspect is None or suspect.name == "buffer-assignment"
+        self._assigns = suspect is None or suspect.name.endswith("assignment")
         self._copied = module
         self._asked: set[tuple[str, str]] = set()
         self._results: set[tuple[str, str]] = set()

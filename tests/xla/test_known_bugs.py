@@ -134,7 +134,13 @@ def test_the_baseline_explains_other_modules_with_the_same_bugs(xla):
     "path", sorted((MODULES / "cases").glob("contract_*.hlo")), ids=lambda path: path.stem
 )
 def test_a_module_outside_the_contract_is_no_bug(xla, path):
-    assert hlocheck.check(hlo.load(path), xla, against=None).failures == []
+    finding = finding_on(hlo.load(path), xla)
+    # JAX makes roots with users, so the contract does not excuse these two.
+    listed = {
+        "contract_root_has_user": "root-copy-removed",
+        "contract_root_fusion_has_user": "root-fusion-loses-output",
+    }
+    assert (finding and finding.listed_as[0]) == listed.get(path.stem)
 
 
 @pytest.mark.xla

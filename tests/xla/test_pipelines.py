@@ -1,6 +1,7 @@
 """XLA's later passes, the gate on a patch, and findings as tests for XLA."""
 
 import json
+import shutil
 import subprocess
 from itertools import islice
 
@@ -120,7 +121,8 @@ def test_exported_tests_compile_and_fail_until_the_bug_is_fixed(tmp_path):
     wheel = find_wheel().folder
     includes = [f"-I{folder}" for folder in (tmp_path, *(wheel / folder for folder in build._INCLUDES))]
     libraries = [*(wheel / library for library in LIBRARIES), f"-Wl,-rpath,{wheel}"]
-    compiler = [*build._find_compiler(), *build._FLAGS, *includes]
+    linker = ["-fuse-ld=gold"] if shutil.which("ld.gold") else []
+    compiler = [*build._find_compiler(), *build._FLAGS, *includes, *linker]
     subprocess.run([*compiler, tmp_path / "tests.cc", *libraries, "-o", tmp_path / "tests"], check=True)
     codes = [
         subprocess.run([tmp_path / "tests", name], capture_output=True).returncode

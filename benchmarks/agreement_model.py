@@ -1,4 +1,4 @@
-"""XLA 2.21 as the reference plus the causes in docs/differences.md, each a changed rule that can be switched on.
+"""XLA 2.21 as the reference plus the causes in docs/rules.md, each a changed rule that can be switched on.
 
 A mismatch is explained only if some set of these rules reproduces XLA's whole answer, pair for pair. Two of the
 causes depend on the order of XLA's lists, so the model is told that order: which uses come first, and which phis

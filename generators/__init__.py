@@ -1,4 +1,4 @@
-"""Valid HLO modules at random, random edits of them, and a reducer. docs/generator.md describes them."""
+"""Valid HLO modules at random, random edits of them, and a reducer. docs/design.md describes them."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""Facts: an analysis's answers about a module, by name. docs/facts.md defines the JSON form."""
+"""Facts: an analysis's answers about a module, by name. docs/formats.md defines the JSON form."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The most that hlocheck reads. docs/input.md lists these for users."""
+"""The most that hlocheck reads. docs/formats.md lists these for users."""
 
 TEXT_BYTES = 512 * 2**20
 TEXT_NESTING = 100

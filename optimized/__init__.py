@@ -1,4 +1,4 @@
-"""The answers of docs/rules.md, for large modules and for many small ones. docs/speed.md says how."""
+"""The answers of docs/rules.md, for large modules and for many small ones. docs/design.md says how."""
 
 from hlocheck.optimized._aliases import Aliases
 from hlocheck.optimized._analysis import Analysis

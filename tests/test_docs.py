@@ -1,4 +1,4 @@
-"""The docs against the product."""
+"""The docs against the product. In the output that a page shows, `...` stands for any text."""
 
 import doctest
 import os
@@ -6,10 +6,11 @@ import re
 import subprocess
 import sysconfig
 from importlib import import_module
-from itertools import takewhile
 
 import pytest
 from support import REPOSITORY
+
+from hlocheck._cli import main
 
 DOCS = REPOSITORY / "docs"
 PACKAGES = ["", ".hlo", ".reference", ".optimized", ".oracles", ".generators", ".planning"]
@@ -38,25 +39,76 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
 
 
-def test_the_tutorial_as_written(tmp_path):
+def test_the_readme_lists_every_page():
+    readme = (REPOSITORY / "README.md").read_text(encoding="utf-8")
+    assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_every_command_has_one_section():
+    headings = " ".join(re.findall(r"(?m)^## ([a-z].*)", text_of("commands.md"))).split()
+    assert [name for name in main.list_commands(None) if headings.count(name) != 1] == []
+
+
+def text_of(page):
+    return (DOCS / page).read_text(encoding="utf-8")
+
+
+def blocks_of(page, *kinds):
+    return re.findall(rf"(?s)```({'|'.join(kinds)})\n(.*?)```", text_of(page))
+
+
+def run_as_written(block, folder):
+    """Runs each command of a console block, and compares what it prints with the lines under it."""
     path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
-    environment = {**os.environ, "PATH": path, "HLOCHECK": str(REPOSITORY)}
-    blocks = re.findall(
-        r"(?s)```(console|diff)\n(.*?)```", (DOCS / "tutorial.md").read_text(encoding="utf-8")
-    )
-    assert len(blocks) == 6
+    environment = {**os.environ, "PATH": path, "HLOCHECK": str(REPOSITORY), "COLUMNS": "100"}
+    for command, expected in re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", block):
+        result = subprocess.run(
+            command, shell=True, cwd=folder, env=environment, capture_output=True, text=True
+        )
+        pattern = ".*".join(map(re.escape, expected.split("...")))
+        printed = (
+            result.stdout[result.stdout.rfind("\n", 0, -1) + 1 :] if "pytest" in command else result.stdout
+        )
+        assert re.match(pattern, printed, re.DOTALL), f"$ {command}\n{result.stdout}{result.stderr}"
+        is_bad_news = re.search(r"^Failed|: unsafe|numbers differ", expected)
+        assert result.returncode == bool(is_bad_news), result.stderr
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        pytest.param(block, id=block.split()[2], marks=[pytest.mark.jax] * ("confirm" in block))
+        for _, block in blocks_of("commands.md", "console")
+    ],
+)
+def test_the_examples_of_the_commands(block, tmp_path):
+    for folder in ("examples", "tests"):
+        (tmp_path / folder).symlink_to(REPOSITORY / folder)
+    run_as_written(block, tmp_path)
+
+
+def test_the_tutorial(tmp_path):
+    blocks = blocks_of("tutorial.md", "console", "diff")
+    assert len(blocks) == 7
     for kind, block in blocks:
-        lines = block.splitlines()
         if kind == "diff":
-            old, new = (line[1:] for line in lines)
+            old, new = (line[1:] for line in block.splitlines())
             [source] = [file for file in tmp_path.glob("*.py") if old in file.read_text()]
             source.write_text(source.read_text().replace(old, new))
-        for number, line in enumerate(lines):
-            if line.startswith("$ "):
-                command = line[2:] + " --seed 1" * line.startswith("$ hlocheck fuzz")
-                result = subprocess.run(
-                    command, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True
-                )
-                expected = "".join(takewhile(lambda line: not line.startswith("$ "), lines[number + 1 :]))
-                assert expected in result.stdout, result.stdout + result.stderr
-                assert result.returncode == expected.startswith("UNSOUND")
+        else:
+            run_as_written(block, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("page", "script"),
+    [
+        pytest.param("../README.md", "waves.py", marks=pytest.mark.gpu),
+        pytest.param("wrong-numbers.md", "shift.py", marks=pytest.mark.jax),
+    ],
+)
+def test_a_page_about_a_miscompiled_script(page, script, tmp_path):
+    [(_, source)], blocks = blocks_of(page, "python"), blocks_of(page, "console")
+    (tmp_path / script).write_text(source)
+    assert blocks
+    for _, block in blocks:
+        run_as_written(block, tmp_path)

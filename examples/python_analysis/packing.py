@@ -1,4 +1,4 @@
-"""An analysis that offers a buffer assignment with offsets, which the property `assigned` then judges."""
+"""An analysis that offers a buffer assignment with offsets, which the property `planned` then judges."""
 
 from dataclasses import replace
 

@@ -1,6 +1,6 @@
 """The vocabulary of small modules, as a grammar whose computations can be counted without being made.
 
-It has one opcode for each way to treat storage. docs/generator.md states it for users.
+It has one opcode for each way to treat storage. docs/design.md states it for users.
 """
 
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The properties of a compiler. docs/compilers.md defines them."""
+"""The properties of a compiler. docs/rules.md defines them."""
 
 from collections.abc import Collection
 

@@ -25,13 +25,13 @@ _ROUNDINGS = {"bf16": 2.0**-7, "f16": 2.0**-10, "dot_general": 2.0**-10, "convol
 
 
 class Script:
-    """The names that docs/wrong-numbers.md lists: `program` and `arguments`, and the optional capitals."""
+    """The names that docs/formats.md lists: `program` and `arguments`, and the optional capitals."""
 
     def __init__(self, path: str) -> None:
         sys.path.insert(0, os.path.dirname(os.path.realpath(path)))  # As Python does for a script.
         self._names = names = runpy.run_path(path, run_name="finding")
         if missing := [name for name in ("program", "arguments") if not callable(names.get(name))]:
-            raise CannotRun(f"it defines no function `{missing[0]}`; docs/wrong-numbers.md has the form")
+            raise CannotRun(f"it defines no function `{missing[0]}`; docs/formats.md has the form")
         self.program = names["program"]
         self.donate, self.options = tuple(names.get("DONATE", ())), dict(names.get("OPTIONS", {}))
         self.devices = int(names.get("DEVICES", 1))

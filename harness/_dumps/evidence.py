@@ -1,7 +1,7 @@
 """Which targets can have written a dump. XLA records no version, so the signs are its spellings.
 
 A bound is the first or last jaxlib that may write a sign: the release next to one that was seen not to.
-docs/dumps.md lists the releases that were run.
+docs/formats.md lists the releases that were run.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Bugs that XLA really had, each put back by overriding a rule from outside. docs/faults.md has the table."""
+"""Bugs that XLA really had, each put back by overriding a rule from outside. docs/measurements.md has the table."""
 
 from hlocheck._faults.catalog import FAULTS, Fault, fault_named
 from hlocheck.hlo import Analysis, HloError

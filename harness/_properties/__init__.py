@@ -1,1 +1,1 @@
-"""What must hold of an analysis on one module. docs/properties.md defines each property."""
+"""What must hold of an analysis on one module. docs/rules.md defines each property."""

@@ -13,7 +13,7 @@ from hlocheck._subjects.python import as_facts
 _T = TypeVar("_T")
 
 Offer = Literal["tuple-select", "shared-computations", "shared-dataflow", "modes", "counts", "own-time-limit"]
-"""What an analysis may list in its attribute `offers`. docs/properties.md says what each commits it to."""
+"""What an analysis may list in its attribute `offers`. docs/rules.md says what each commits it to."""
 
 
 class NoAnswer(Exception):

@@ -3,7 +3,7 @@
 import pytest
 from support import MODULES, REPOSITORY
 
-CAUSES = sorted((REPOSITORY / "docs" / "wrong-numbers").glob("*.hlo"))
+CAUSES = sorted((REPOSITORY / "examples" / "wrong_numbers").glob("*.hlo"))
 
 
 @pytest.mark.jax

@@ -34,7 +34,7 @@ def on_host(path):
 
 
 def test_the_command_shows_a_race_and_says_how(cli):
-    result = cli("confirm", "--json", REPOSITORY / "docs" / "wrong-numbers" / "wave_equation.py")
+    result = cli("confirm", "--json", REPOSITORY / "examples" / "wrong_numbers" / "wave_equation.py")
     (report,) = result.lines
     assert result.exit_code == 1 and report["differs"] and report["compiler"] == "gpu:h100"
     assert report["method"] in ("kernels", "device")

@@ -26,7 +26,7 @@ def structure(module):
 
 
 def by_brute_force(size):
-    """The vocabulary as docs/generator.md states it, for the modules that call nothing."""
+    """The vocabulary as docs/design.md states it, for the modules that call nothing."""
     pair = hlo.Shape.tuple_of([ARRAY, ARRAY])
 
     def grown(rows):

@@ -34,7 +34,7 @@ def rows_of(name):
     return {module: cells.split(" | ") for module, cells in rows}
 
 
-BUGS, DIFFERENCES = rows_of("xla-bugs.md"), rows_of("differences.md")
+BUGS, DIFFERENCES = rows_of("bugs.md"), rows_of("rules.md")
 COUNTED = {name: cells for name, cells in BUGS.items() if len(cells) == 5}
 LATER = [name for name in BUGS if BASELINE[name].field("Pipelines") not in ("", "default")]
 
@@ -74,7 +74,7 @@ def test_the_counts_by_evidence_are_those_of_the_rows():
         classes["JAX" if "JAX" in reach else "numbers" if numbers.startswith("**Yes") else reach] += 1
     stated = re.findall(
         r"(?m)^\| (?:A JAX program|Wrong numbers were|Neither|Only on HLO).* \| (\d+) \|$",
-        page("xla-bugs.md"),
+        page("bugs.md"),
     )
     assert list(map(int, stated)) == [classes[kind] for kind in ("JAX", "numbers", "Profile", "HLO only")]
 

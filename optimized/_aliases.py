@@ -14,6 +14,8 @@ _ONLY_SLOT = {"dynamic-update-slice": 0, "scatter": 0, "set-dimension-size": 0, 
 
 
 class Aliases(hlo.Aliases):
+    """Which values share a buffer, by union-find."""
+
     dataflow: Dataflow
     _in_place_type = InPlace
 

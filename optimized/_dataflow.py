@@ -17,7 +17,10 @@ _READS_TOP_ONLY = frozenset({"get-tuple-element", "copy", "select"})
 
 
 class Dataflow(hlo.Dataflow):
-    """A query about one value walks the flow graph from its definition, so an edit leaves it cheap."""
+    """Which values are at each position, kept up to date through edits.
+
+    A query about one value walks the flow graph from its definition, so an edit leaves it cheap.
+    """
 
     _flow_type = FlowGraph
     _phi_graph_type = PhiGraph

@@ -17,6 +17,8 @@ _RULES = ("executes_before", "defined_before", "use_before_definition", "live_ra
 
 
 class Ordering(hlo.Ordering):
+    """Which values interfere, for one pair or for all pairs at once."""
+
     aliases: Aliases
     dataflow: Dataflow
     _matrix_type = Matrix

@@ -9,6 +9,8 @@ from hlocheck.reference._sharing import opcode_allows_sharing
 
 
 class Aliases(hlo.Aliases):
+    """Which values share a buffer, worked out straight from the rules."""
+
     def __init__(self, dataflow: hlo.Dataflow, *, can_share_buffer: CanShareBuffer | None = None) -> None:
         super().__init__(dataflow, can_share_buffer=can_share_buffer)
         companions = {value: {value} for value in dataflow.values}

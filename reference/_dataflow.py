@@ -8,6 +8,8 @@ from hlocheck.reference._forwarding import is_merge, sources
 
 
 class Dataflow(hlo.Dataflow):
+    """Which values are at each position, as a plain fixed point."""
+
     def __init__(self, module: Module, *, ssa_form: bool = True, bitcast_defines_value: bool = False) -> None:
         super().__init__(module, ssa_form=ssa_form, bitcast_defines_value=bitcast_defines_value)
         everywhere = [Position(i, index) for i in module.instructions() for index in i.shape.indices]

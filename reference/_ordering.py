@@ -8,6 +8,8 @@ from hlocheck.hlo import Computation, Instruction, Interference, OrderingName, U
 
 
 class Ordering(hlo.Ordering):
+    """Which values interfere, decided one pair at a time."""
+
     def __init__(self, aliases: hlo.Aliases, name: OrderingName = "dependency") -> None:
         super().__init__(aliases, name)
         self._calls = self.dataflow.call_graph

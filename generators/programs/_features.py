@@ -37,6 +37,7 @@ FEATURES = (*_IN_THE_SOURCE, "donation", "flags", "a million elements", "little 
 
 
 def features_of(program: Program) -> set[str]:
+    """Those of `FEATURES` that the program has."""
     present = {name: bool(re.search(pattern, program.body)) for name, pattern in _IN_THE_SOURCE.items()} | {
         "donation": bool(program.donated),
         "flags": bool(program.options),

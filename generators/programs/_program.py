@@ -16,6 +16,8 @@ Option = bool | int | float | str
 
 
 class Argument(NamedTuple):
+    """One array that a program takes."""
+
     name: str
     shape: tuple[int, ...]
     dtype: str

@@ -57,7 +57,8 @@ _DEFAULT = Profile(seconds=60)
     "baselines",
     multiple=True,
     metavar="DIR",
-    help="Known findings, which do not fail the run: a folder of them, or xla-2.21; repeatable.",
+    help="Known findings, which do not fail the run: "
+    "a folder of them, or xla-2.21, xla-2.22, jaxlib-cpu or jaxlib-gpu; repeatable.",
 )
 @running.source_options
 @click.option("--fail-fast", is_flag=True, help="Stop at the first finding.")
@@ -85,7 +86,7 @@ def command(
     shrink_time: float,
     reports: running.Reports,
 ) -> None:
-    """Check an analysis on generated modules, against another analysis and the oracle."""
+    """Check an analysis on generated modules, or a compiler on generated JAX programs."""
     setup = replace(setup, source=source, baselines=baselines)
     defaults = PROFILES.get(profile or "", _DEFAULT if setup.source.count is None else Profile())
     if seconds is None and examples is None:

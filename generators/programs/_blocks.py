@@ -10,7 +10,7 @@ from hlocheck.generators.programs._statements import STATEMENTS
 
 _MAX_DEPTH = 2
 # Constructs that JAX cannot differentiate or batch, or not when it runs a program eagerly.
-_NOT_TRANSFORMED = "scatter-both callback reference shard-map collective barrier"
+_NOT_TRANSFORMED = "scatter-both callback effect reference shard-map collective barrier"
 _NOT_DIFFERENTIATED = f"{_NOT_TRANSFORMED} while fori scatter cumulate grad"
 
 
@@ -155,7 +155,7 @@ def _switch(scope: Scope) -> None:
 
 def _call(scope: Scope) -> None:
     operands = _operands(scope)
-    function = _function(scope, operands, "reference callback")
+    function = _function(scope, operands, "reference callback effect")
     wrapper = scope.choose.choice(["jax.jit", "jax.checkpoint"])
     scope.assign(f"{wrapper}({function})({_passed(scope, operands)})", *_types(operands))
 

@@ -135,6 +135,10 @@ def _reshaped(scope: Scope, wanted: Wanted) -> str:
     return f"{expression(scope, wanted.part(scope.view_shape(wanted.shape)))}.reshape({wanted.shape})"
 
 
+def _behind_barrier(scope: Scope, wanted: Wanted) -> str:
+    return f"lax.optimization_barrier({expression(scope, wanted.part())})"
+
+
 def _padded(scope: Scope, wanted: Wanted) -> str:
     axis = _axis(scope, wanted)
     before, after = scope.choose.choice([(1, 0), (0, 1), (1, 1)])
@@ -217,6 +221,7 @@ EXPRESSIONS: dict[str, tuple[int, Callable[[Scope, Wanted], str]]] = {
     "reverse": (6, _reversed),
     "transpose": (5, _transposed),
     "reshape": (4, _reshaped),
+    "barrier": (3, _behind_barrier),
     "pad": (2, _padded),
     "concatenate": (3, _concatenated),
     "broadcast": (3, _broadcast),

@@ -29,7 +29,6 @@ _FLAGS: dict[str, list[tuple[str, Option]]] = {
     "gpu": [
         ("xla_gpu_enable_latency_hiding_scheduler", True),
         ("xla_gpu_enable_while_loop_double_buffering", True),
-        ("xla_gpu_enable_triton_gemm", False),
         ("xla_gpu_copy_insertion_use_region_analysis", True),
         ("xla_gpu_deterministic_ops", True),
         ("xla_gpu_enable_dynamic_slice_fusion", True),
@@ -71,7 +70,7 @@ def draw_program(choose: Chooser, compilers: Sequence[str], *, exact: bool = Fal
         choose,
         arrays=[],
         integers=["i", "j"],
-        banned=frozenset(["collective", "shard-map" if devices == 1 else "callback"]),
+        banned=frozenset(["collective", *(["shard-map"] if devices == 1 else ["callback", "effect"])]),
         dtypes=dtypes,
         emphasis={choose.choice(_CONSTRUCTS): 6 for _ in range(choose.between(0, 5))},
     )
@@ -85,17 +84,23 @@ def draw_program(choose: Chooser, compilers: Sequence[str], *, exact: bool = Fal
     scope.lines.append(f"return {', '.join(_results(scope, parameters))}")
     arguments = [Argument(*array) for array in parameters] + [Argument(name, (), "int32") for name in "ij"]
     donation = choose.choice([0, 0.5, 1, 1])
-    flags = _FLAGS[compiler.partition(":")[0]]
+    body = "".join(f"{line}\n" for line in scope.lines)
     return Program(
-        body="".join(f"{line}\n" for line in scope.lines),
+        body=body,
         arguments=tuple(arguments),
         donated=tuple(array.name for array in parameters if choose.chance(donation)),
-        options=tuple(
-            dict(choose.choice(flags) for _ in range(choose.weighted([0, 1, 3], [8, 1, 1]))).items()
-        ),
+        options=_options(choose, compiler.partition(":")[0], body),
         devices=devices,
         compiler=compiler,
     )
+
+
+def _options(choose: Chooser, back_end: str, body: str) -> tuple[tuple[str, Option], ...]:
+    options = dict(choose.choice(_FLAGS[back_end]) for _ in range(choose.weighted([0, 1, 3], [8, 1, 1])))
+    # On a real card XLA times cuBLAS against its own kernels. With no card, only this flag makes it choose cuBLAS.
+    if back_end == "gpu" and " @ " in body and choose.chance(0.5):
+        options["xla_gpu_enable_triton_gemm"] = False
+    return tuple(options.items())
 
 
 def _results(scope: Scope, parameters: list[Array]) -> list[str]:

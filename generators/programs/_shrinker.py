@@ -97,21 +97,24 @@ class _Search:
         return None if noted is None else {nodes[number]: found for number, found in noted.items()}
 
     def simplifications(self, program: Program) -> Iterator[Program]:
-        """Puts a part of an expression in its place, or else an argument."""
+        """Puts a new argument in an expression's place, or else a part of the expression.
+
+        New arguments come first, since two operands that are one array can hide a wrong number, as in `x - x`.
+        """
         tree = ast.parse(program.body)
-        types = self._types(program, tree) or {}
-        whole = {getattr(statement, "value", None) for block in blocks(tree) for statement in block} | set(
-            _returned(tree)
-        )
+        types, read = self._types(program, tree) or {}, reads(tree)
+        lone = {argument.name for argument in program.arguments if read[argument.name] == 1}
+        whole = {getattr(line, "value", None) for block in blocks(tree) for line in block} | {
+            *_returned(tree)
+        }
         for node in expressions(tree):
-            if node not in types or not types[node][0] or isinstance(node, ast.Name) or _is_index(node):
+            if node not in types or not types[node][0] or _is_index(node) or ast.unparse(node) in lone:
                 continue
+            yield _as_argument(program, tree, node, types[node])
             for part in _parts_of_type(node, types[node], types):
                 yield _with(program, replaced(tree, node, part))
             if node in whole and (first := next(iter(operands(node)), None)) in types:
                 yield _with(program, replaced(tree, node, first))
-            if len(list(ast.walk(node))) > 2:
-                yield _as_argument(program, tree, node, types[node])
 
 
 def _is_index(node: ast.expr) -> bool:
@@ -237,11 +240,11 @@ def _arguments_of(call: ast.expr, count: int) -> list[ast.expr] | None:
 
 
 def _deletions(program: Program) -> Iterator[Program]:
-    """Leaves out a write to a mutable reference."""
+    """Leaves out a write to a mutable reference, or a side effect."""
     tree = ast.parse(program.body)
     for statement in (statement for block in blocks(tree) for statement in block):
         match statement:
-            case ast.AugAssign() | ast.Assign([ast.Subscript()]):
+            case ast.AugAssign() | ast.Assign([ast.Subscript()]) | ast.Expr():
                 yield _with(program, spliced(tree, statement, []))
 
 

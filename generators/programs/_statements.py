@@ -131,6 +131,13 @@ def _callback(scope: Scope) -> None:
     scope.assign(source, (array.shape, array.dtype))
 
 
+def _effect(scope: Scope) -> None:
+    """Sends a value to the host, which keeps it alive though no result needs it."""
+    array = scope.large()
+    value = _updated(scope, scope.use(array), array) if scope.choose.chance(0.5) else like(scope, array)
+    scope.lines.append(f"jax.debug.callback(id, {value})")
+
+
 def _mutate(scope: Scope) -> None:
     """A mutable reference, written once or twice, perhaps from itself."""
     array, reference = scope.large(), next(scope.names)
@@ -168,6 +175,7 @@ STATEMENTS: dict[str, tuple[int, Callable[[Scope], None]]] = {
     "sort-both": (1, _sort_both),
     "barrier": (3, _barrier),
     "callback": (1, _callback),
+    "effect": (2, _effect),
     "reference": (3, _mutate),
     "collective": (80, _collective),
 }

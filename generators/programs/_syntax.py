@@ -54,7 +54,7 @@ def expressions(tree: ast.Module) -> Iterator[ast.expr]:
         value
         for block in blocks(tree)
         for statement in reversed(block)
-        if isinstance(statement, ast.Assign | ast.AugAssign | ast.Return) and statement.value
+        if isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr | ast.Return) and statement.value
         for value in _values(statement.value)
     ]
     for node in pending:

@@ -20,7 +20,7 @@ _NO_ANSWER = (Broke, Refused, TimedOut, hlo.HloError)
 def pass_that_spoils_storage(client: Client, program: Program) -> str:
     """The first pass after which the module is unsafe."""
     with scratch_folder() as folder, suppress(*_NO_ANSWER):
-        client.compile_to(folder, program, passes=True)
+        client.compile_to(folder, program, full=True, passes=True)
         checked = judge_compiled(folder, Compiler.named(program.compiler))
         if checked.verdict.status == "unsafe":
             return checked.culprit.after if checked.culprit else "buffer-assignment"
@@ -42,7 +42,7 @@ def pass_that_fails(client: Client, program: Program) -> str:
 def pass_that_changes_results(client: Client, program: Program) -> str:
     """The last pass without which the results are right, if any. Earlier ones only prepare the way for it."""
     with scratch_folder() as folder:
-        client.compile_to(folder, program, passes=True)
+        client.compile_to(folder, program, full=True, passes=True)
         names = dict.fromkeys(step["after"] for step in _steps(folder) if step["after"] != "pipeline-start")
     return next((name for name in reversed(names) if is_right_without(client, program, name)), "")
 

@@ -72,23 +72,23 @@ def _record_storage(outcome: Outcome, program: Program, verdict: Verdict, module
 
 
 def _record_results(outcome: Outcome, client: Client, program: Program, verdict: Verdict) -> None:
-    if not program.is_exact and verdict.status != "unsafe":
-        outcome.skipped[RESULTS] = "floating-point results may differ in their rounding"
+    """Wrong numbers from an unsafe module are evidence for that failure, and no failure of their own."""
+    if not program.is_exact or "def compare(" not in program.script:
+        outcome.skipped[RESULTS] = (
+            "only a generated script on integers is run, since floats round differently"
+        )
         return
     numbers = client.run(program)
-    listings = (Listing(WRONG_NUMBERS, numbers.report),) if numbers.differ and program.is_exact else ()
+    listings = (Listing(WRONG_NUMBERS, numbers.report),) if numbers.differ else ()
     if verdict.status == "unsafe":
         outcome.failures[0] = replace(outcome.failures[0], _listings=listings)
         return
     outcome._checked.add(RESULTS)
     if numbers.differ:
         guilty = pass_that_changes_results(client, program)
-        message = (
-            f"on cpu, the results differ from eager execution's, though the storage is {verdict.status}\n"
-            + (
-                f"They are right without the pass {guilty}."
-                if guilty
-                else "No one pass can be left out to fix it."
-            )
+        title = f"on cpu, the results differ from eager execution's, though the storage is {verdict.status}"
+        blame = (
+            f"They are right without the pass {guilty}." if guilty else "Leaving out one pass does not help."
         )
+        message = f"{title}\n{blame}"
         outcome.failures.append(Failure(RESULTS, "mismatch", message, guilty_pass=guilty, _listings=listings))

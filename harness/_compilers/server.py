@@ -69,8 +69,6 @@ class _Script:
 
     def run(self) -> Answer:
         start = time.process_time()
-        if "compare" not in self.names:
-            return {"refused": "the file has no function `compare`"}
         self.names["OPTIONS"] = {**self.names.get("OPTIONS", {}), **self.request["flags"]}
         with self._mesh():
             differ, report = self.names["compare"]()

@@ -73,14 +73,11 @@ class CompilerTester(Tester[Program]):
     def check(self, input: Program, number: int | None = None) -> Outcome:
         self._client.seconds.clear()
         start = time.process_time() - self._drawing_seconds
-        outcome = checks.check(self._client, input, full=number is None, run=self._is_to_be_run(number))
-        # Kernels are tuned only in a full compile, and tuning can change the module. No new cause rests on less.
-        if (
-            number is not None
-            and self._compiler.gpu
-            and not self._seen.issuperset(map(key_of, outcome.failures))
-        ):
-            outcome = checks.check(self._client, input, full=True, run=False)
+        run = self._is_to_be_run(number)
+        outcome = checks.check(self._client, input, full=number is None, run=run)
+        # A quick compile can give a slightly different module, so no new cause rests on one.
+        if number is not None and not self._seen.issuperset(map(key_of, outcome.failures)):
+            outcome = checks.check(self._client, input, full=True, run=run)
             self._seen.update(map(key_of, outcome.failures))
         outcome.failures = [failure for failure in outcome.failures if failure.property in self.properties]
         self._client.seconds["own"] += time.process_time() - start
@@ -158,12 +155,9 @@ class CompilerTester(Tester[Program]):
         elif failure.kind == "crash":
             guilty = blame.pass_that_fails(self._client, input)
         flags = " ".join(f"--{name}={str(value).lower()}" for name, value in input.options)
-        lines = [
-            finding.message,
-            f"Compiled by jaxlib {self._compiler.version} with full code generation and "
-            + (f"{flags}." if flags else "default flags."),
-            *[f"Pass: {guilty}"] * bool(guilty),
-        ]
+        flags = flags or ("the file's own flags, if any" if input.edited else "default flags")
+        how = f"Compiled by jaxlib {self._compiler.version} with full code generation and {flags}."
+        lines = [finding.message, how, *[f"Pass: {guilty}"] * bool(guilty)]
         listed = known.bugs_like(finding.message.splitlines()[0], guilty)
         return replace(
             finding,

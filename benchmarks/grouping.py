@@ -30,6 +30,7 @@ from hlocheck._faults import FAULTS, Fault
 from hlocheck._modules.sources import RandomModules
 from hlocheck._properties.checker import chosen
 from hlocheck._setup import Setup
+from hlocheck._subjects.outcome import key_of
 
 MOST_FINDINGS = 2
 STORED = Path(__file__).parent.parent / "tests" / "faults" / "modules"
@@ -85,16 +86,18 @@ def findings_of(
 def is_reported(
     new: Fault, known: Fault, both: hlo.Analysis, modules: Sequence[hlo.Module], folder: Path
 ) -> bool:
-    """Whether some new finding needs the second fault: it does not fail so with the first alone."""
+    """Whether some new finding is the second fault's: its module fails so with that alone, and not with the first."""
     against = "reference" if "reference" in (setup_for(new).against, setup_for(known).against) else "none"
-    alone = replace(setup_for(known), against=against).tester()
-    for module in modules:
-        for finding in findings_of(Setup(both, against), [module], None, folder / known.name):
-            if finding.property not in [
-                failure.property for failure in alone.check(hlo.parse(finding.text)).failures
-            ]:
-                return True
-    return False
+
+    def fails_alone(fault: Fault, finding: Finding) -> bool:
+        outcome = replace(setup_for(fault), against=against).tester().check(hlo.parse(finding.text))
+        return finding.keys[0] in map(key_of, outcome.failures)
+
+    return any(
+        fails_alone(new, finding) and not fails_alone(known, finding)
+        for module in modules
+        for finding in findings_of(Setup(both, against), [module], None, folder / known.name)
+    )
 
 
 @click.command(help=__doc__)

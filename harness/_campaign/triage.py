@@ -77,9 +77,9 @@ class Triage:
         """Each key has an equal part of the time, and its symptoms take turns, so that a rare one is reached."""
         spent = self._seconds_on_doubts
         keys = [key for key, waiting in self._waiting.items() if waiting and key not in self._in_progress]
-        if not keys or sum(spent.values()) >= _SHARE_FOR_DOUBTS * worker_seconds:
-            return None
-        key = min(keys, key=spent.__getitem__)
+        key = min(keys, key=spent.__getitem__, default=None)
+        if key is None or (spent[key] and sum(spent.values()) >= _SHARE_FOR_DOUBTS * worker_seconds):
+            return None  # However short the run, each key gets one turn.
         doubt = min(
             self._waiting[key], key=lambda w: (self._doubted[key, w.symptom], w.sighting.finding.size)
         )

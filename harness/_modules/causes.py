@@ -27,6 +27,8 @@ _NESTINGS = frozenset(
     {"nested-while", "while-three-deep", "chained-while", "conditional-in-while", "while-in-conditional"}
     | {"control-flow-in-condition", "n-way-conditional"}
 )
+# Only these put several values at one position in SSA form. Code that does not expect it breaks in many places.
+_SEVERAL_VALUES = frozenset({"shared-computation", "tuple-select"})
 _ABOUT_PLANS = ("planned", "copies")
 _WRONG_ANSWERS = ("malformed", "unsound")
 _NO_ANSWERS = ("crash", "timeout")
@@ -54,12 +56,11 @@ def structures_of(module: hlo.Module, failure: Failure | None = None) -> frozens
 
 
 def _overwriter_of_its_operand(failure: Failure | None) -> hlo.Instruction | None:
+    """In a clobber it can only be one trip of a loop that overwrites what another reads."""
     witness = failure.witness if failure else None
-    return (
-        witness.reader
-        if witness and witness.intruder and witness.intruder.instruction is witness.reader
-        else None
-    )
+    if witness and witness.kind != "clobber" and witness.intruder and witness.intruder.instruction is witness.reader:
+        return witness.reader
+    return None
 
 
 def symptom_of(failure: Failure) -> str:
@@ -114,6 +115,8 @@ def explains(known: Finding, new: Finding) -> bool:
     """For a sighting this is only a guess, since a large module has most structures."""
     if is_certain(known, new):
         return True
+    if known.kind == new.kind == "crash" and known.trigger & new.trigger & _SEVERAL_VALUES:
+        return known.keys[0].split()[0] == new.keys[0].split()[0]  # One error, wherever it surfaces.
     if _sort(known.keys[0]) != _sort(new.keys[0]):
         return _follows_from(known, new) and in_modules(known.trigger) <= new.trigger
     # A wrong rule for an operand and its user says nothing of other pairs, nor the reverse.

@@ -41,10 +41,16 @@ def _planned_from_facts(trial: Trial) -> Failure | None:
         raise NoAnswer(lack.subject, replace(lack.failure, module=copied)) from None
     oracle = oracles.Oracle(copied, target=trial.subject.target)
     verdict = oracle.planned(facts, planning.assign(copied, facts, ordering), ordering)
-    if verdict.witness and _inserts_copies(trial) and not _rests_on(facts, verdict.witness, oracle, ordering):
-        claim = f"leaves out a copy that is needed ({ordering} ordering)"
-        failure = judge(trial, "planned", verdict, claim, derived=copied)
-        return failure and replace(failure, _detail=OWN_COPY_INSERTION)
+    if verdict.witness and _inserts_copies(trial):
+        own: oracles.Verdict | None = verdict
+        if verdict.witness.kind == "assignment":  # Wrong buffers would mask whether the copies are enough.
+            own = oracles.judge(copied, None, ordering, trial.subject.target or "xla-2.21")
+        elif _rests_on(facts, verdict.witness, oracle, ordering):
+            own = None
+        if own and own.witness:
+            claim = f"leaves out a copy that is needed ({ordering} ordering)"
+            failure = judge(trial, "planned", own, claim, derived=copied)
+            return failure and replace(failure, _detail=OWN_COPY_INSERTION)
     claim = f"leads to a wrong plan of copies and storage ({ordering} ordering)"
     return judge(trial, "planned", verdict, claim, derived=copied)
 

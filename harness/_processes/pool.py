@@ -19,6 +19,7 @@ from hlocheck._processes.guard import Watch
 Task = TypeVar("Task")
 Report = TypeVar("Report")
 _POLL_SECONDS = 0.1
+_OBJECTS_BETWEEN_COLLECTIONS = 30_000  # Nearly all that checking allocates is freed without the collector.
 
 
 def cores() -> int:
@@ -127,6 +128,7 @@ class Pool(Generic[Task, Report]):
     def _work(self, pipe: Connection, watch: Watch) -> None:
         watch.adopt()
         gc.freeze()  # What the parent imported stays for good, so no collection need look at it.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         while True:
             task, watch.is_careful = pipe.recv()
             try:

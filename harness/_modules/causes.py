@@ -58,7 +58,12 @@ def structures_of(module: hlo.Module, failure: Failure | None = None) -> frozens
 def _overwriter_of_its_operand(failure: Failure | None) -> hlo.Instruction | None:
     """In a clobber it can only be one trip of a loop that overwrites what another reads."""
     witness = failure.witness if failure else None
-    if witness and witness.kind != "clobber" and witness.intruder and witness.intruder.instruction is witness.reader:
+    if (
+        witness
+        and witness.kind != "clobber"
+        and witness.intruder
+        and witness.intruder.instruction is witness.reader
+    ):
         return witness.reader
     return None
 

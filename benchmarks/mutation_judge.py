@@ -35,7 +35,7 @@ FILES = [
 TESTS = ["tests/oracles", "tests/hlo", "tests/reference", "tests/dumps"]
 PYTEST = ["-q", "-x", "-p", "no:cacheprovider", "-p", "no:xdist", "--assert=plain", "-k", "not 100_000"]
 TARGET = 0.95
-CPU_SECONDS = 200
+CPU_SECONDS = 120
 MEMORY_BYTES = 4 << 30
 
 
@@ -77,9 +77,10 @@ def survey(out: Path) -> int:
 def tests_for(mutant: Mutant, surveyed: Any) -> list[str]:
     """For a line that runs on import, or is folded into another, those that run anything in its file."""
     lines = surveyed["lines"][str(mutant.path)]
-    tests = set(lines.get(str(mutant.line), ())) - {""} or {t for found in lines.values() for t in found} - {
-        ""
-    }
+    functions = (node for node in ast.walk(mutant.tree) if isinstance(node, ast.FunctionDef))
+    is_in_body = any(f.body[0].lineno <= mutant.line <= (f.end_lineno or 0) for f in functions)
+    own = lines.get(str(mutant.line), []) if is_in_body else []
+    tests = {test for found in ([own] if any(own) else lines.values()) for test in found if test}
     return sorted(tests, key=lambda test: (surveyed["seconds"][test] > 0.3, "/oracles/" not in test, test))
 
 

@@ -130,9 +130,8 @@ def _apart(
     here, there = memory.looks_at(result), memory.looks_at(base)
     if not (here and there) or any(map(here[0].starts_with, there)):
         return
-    origin = memory.graph.origin_at(result)
     # The result of an async-start may be a merge in what it wraps.
-    write = origin if origin.number >= 0 else memory.graph.writes[next(members(origin.sources))]
+    write = memory.graph.writes[next(members(memory.graph.origin_at(result).sources))]
     if replay := replayer.writing(write):
         name = name_of(result, replay.plan.source if write.position == result else ())
         yield replay.witness("assignment", f"{name} {event}", source=base, intruder=result)

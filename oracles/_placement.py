@@ -200,14 +200,10 @@ def by_assignment(graph: SpanGraph, assignment: BufferAssignment) -> Memory:
     """Raises `Undecided` unless the assignment has a place for each array of the module."""
     listed: dict[Position, Slice] = {}
     for instruction, held in graph.held.items():
-        for index, origin in held.items():
+        for index in held:
             position = Position(instruction, index)
             if (place := listed_at(assignment, position)) and not _is_empty(position):
                 listed[position] = place
-                # A loop's state is one origin, which its condition and its body may each list.
-                is_state = origin.number < 0 and instruction.opcode == "parameter"
-                if is_state and origin.position not in listed:
-                    listed[origin.position] = place
     bases = dict(updates_in(graph))
     places: dict[Origin, Slice] = {}
     for origin in sorted((*graph.writes, *graph.merges), key=lambda origin: (origin.step, origin.number < 0)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 
 from hlocheck.oracles._elements._terms import Int, Point, Table, Term
 from hlocheck.oracles._solver import solve
@@ -52,8 +52,20 @@ def satisfy(table: Table, goal: Int) -> Assignment | None:
     """An assignment under which `goal` holds, or None if there is none. Raises `Undecided`."""
     if goal == 0:
         return None
+    if found := _guess(table, goal, _REACHES):
+        return found
+    if (model := solve(_script(table, goal), "its index maps")) is None:
+        return None
+    found = Assignment(table, lambda term: model(_integer(term)))
+    # Z3 knows only the bounds of a product, so its model may not hold. Small factors often do.
+    if found := found if found[goal] else _guess(table, goal, (1, 2, 3) * 100):
+        return found
+    raise Undecided("an index depends on arithmetic that is not linear")
+
+
+def _guess(table: Table, goal: Int, reaches: Iterable[int]) -> Assignment | None:
     rng = random.Random(0)
-    for reach in _REACHES:
+    for reach in reaches:
 
         def pick(term: Term, reach: int = reach) -> int:
             low = max(term.low, 0)
@@ -62,17 +74,7 @@ def satisfy(table: Table, goal: Int) -> Assignment | None:
         guess = Assignment(table, pick)
         if guess[goal]:
             return guess
-    return _solve(table, goal)
-
-
-def _solve(table: Table, goal: Int) -> Assignment | None:
-    model = solve(_script(table, goal), "its index maps")
-    if model is None:
-        return None
-    found = Assignment(table, lambda term: model(_integer(term)))
-    if not found[goal]:
-        raise Undecided("an index depends on arithmetic that is not linear")
-    return found
+    return None
 
 
 def _script(table: Table, goal: Int) -> str:

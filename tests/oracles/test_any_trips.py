@@ -108,7 +108,8 @@ def test_loops_twenty_deep():
     assert judge(nest(20, 1000, "negate(s0)")).status == "safe"
     witness = judge(nest(20, 1000, "negate(s0)", "add(w, a)")).witness
     assert witness.text.startswith("When w makes 1000 trips and w19 (trip 1) makes 1000 trips and ")
-    assert " and so on and " in witness.text and witness.intruder.instruction.name == "w0"
+    assert [part.count(" makes ") for part in witness.text.split(" and so on and ")] == [8, 4]
+    assert witness.intruder.instruction.name == "w0"
     assert witness.text.endswith("were left out of the replay, and are not counted in its names.")
 
 
@@ -194,7 +195,9 @@ def test_verdicts_and_trip_counts_are_those_of_brute_force():
             stated = re.match(r"When w makes (\d+|no) trip", verdict.witness.text)
             assert int(stated[1].replace("no", "0")) in wrong, (verdict, module)
             known = seed % 6
-            text = judge(random_loop(Random(seed), known)[0], target=TARGET).witness.text
+            witness = judge(random_loop(Random(seed), known)[0], target=TARGET).witness
+            text, replayed = witness.text, sum(instruction.name == "t" for instruction in witness.order)
+            assert known not in wrong or witness.reader or replayed == known, (text, module)
             assert ("No wrong run" not in text) == (known in wrong), (text, module)
             assert known not in wrong or text.startswith(f"When w makes {known or 'no'} trip"), (text, module)
     assert seen["never"] >= 15 and sum(seen[trips] for trips in range(3, 12)) >= 8, seen

@@ -87,6 +87,7 @@ def test_predicates():
     assert [set(results("not", "pred", (a,))) for a in (0, 1)] == [{1}, {0}]
     assert [set(results("convert", "pred", (a,))) for a in (-2, 0, 1)] == [{1}, {0}, {1}]
     assert [set(results("clamp", "s8", (1, a, 3))) for a in (0, 2, 4)] == [{1}, {2}, {3}]
+    assert range_of("pred") == (0, 1)
     for opcode, kind in (("add", "pred"), ("power", "s8")):
         assert compute(hlo.Instruction("i", opcode, hlo.Shape(kind)), [1, 1], *range_of(kind)) is None
     assert (range_of("s4"), range_of("u16"), range_of("f32"), range_of("token")) == (
@@ -120,6 +121,12 @@ def verdict(starts, around="ROOT r = s32[64] CALL"):
     return overlap_hazard(module.entry.root, [Overlap((), 0)], Surroundings(module)).status
 
 
+def doubled(name):
+    """A start with 2**40 paths to it, which only a search that remembers where it has been gets through."""
+    sums = "".join(f"{name}{n + 1} = f32[] add({name}{n}, {name}{n})\n" for n in range(40))
+    return f"{name}0 = f32[] convert(i)\n{sums}{name} = s32[] convert({name}40)\n"
+
+
 FROM_FLOAT = (
     "{0}1 = f32[1] slice(v), slice={{[{1}:{2}]}}\n {0}2 = f32[] reshape({0}1)\n {0} = s32[] convert({0}2)\n"
 )
@@ -135,6 +142,7 @@ COMPARED = """x = f32[] constant({})\n y = f32[] constant({})\n c = pred[] compa
     [
         (FROM_FLOAT.format("a", 0, 1) + FROM_FLOAT.format("b", 0, 1), "safe"),
         (FROM_FLOAT.format("a", 0, 1) + FROM_FLOAT.format("b", 1, 2), "unsafe"),
+        (doubled("a") + doubled("b"), "safe"),
         (REDUCED.format("a") + REDUCED.format("b"), "safe"),
         (
             'a = s32[] custom-call(i), custom_call_target="f"\n b = s32[] custom-call(i), custom_call_target="f"',
@@ -150,6 +158,7 @@ COMPARED = """x = f32[] constant({})\n y = f32[] constant({})\n c = pred[] compa
         (TABLE.format(3, "5, 9, 13") + "b = s32[] constant(12)", "unsafe"),
         (TABLE.format(300, "20, 30, " * 149 + "16, 40") + "b = s32[] constant(12)", "safe"),
         (TABLE.format(300, "13, 30, " * 149 + "16, 40") + "b = s32[] constant(12)", "unsafe"),
+        (TABLE.format(300, ", ".join(str(4 * n - 8) for n in range(300))) + "b = s32[] constant(12)", "safe"),
         (TABLE.format(300, "...") + "b = s32[] constant(12)", "unknown"),
         (COMPARED.format(1, 2.5, "LT"), "safe"),
         (COMPARED.format(2.5, 2.5, "LT"), "unsafe"),
@@ -175,6 +184,8 @@ def loop_over(first, step, test, attributes=""):
       i = s32[] get-tuple-element(s), index=0
       kept = s32[] get-tuple-element(s), index=1
       two = s32[] constant(2)
+      ahead = s32[] add(i, two)
+      most = s32[] constant(7)
       next = s32[] {step}
       ROOT r = (s32[], s32[]) tuple(next, kept)
     }}
@@ -198,6 +209,7 @@ def loop_over(first, step, test, attributes=""):
         (("copy(given)", "add(i, two)", "LT"), None),
         (("constant(1)", "multiply(i, two)", "LT"), None),
         (("constant(0)", "add(i, two)", "NE"), None),
+        (("constant(0)", "minimum(ahead, most)", "LT"), None),
         (("copy(given)", "add(i, two)", "LT", ', backend_config={"known_trip_count":{"n":"7"}}'), 7),
     ],
 )

@@ -156,7 +156,7 @@ def remarks(run: Run) -> dict[str, list[str]]:
             f"{e.path.name} ({counted(e.sightings, 'time')})" for e in run.store.known if e.sightings
         ],
         "Known findings that are fixed": list(map(str, run.fixed)),
-        "Saved findings that no longer fail": list(map(str, run.passing_again)),
+        "Saved findings that did not fail in this run": list(map(str, run.passing_again)),
     }
     return {title: lines for title, lines in sections.items() if lines}
 

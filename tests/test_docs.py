@@ -49,6 +49,11 @@ def test_every_command_has_one_section():
     assert [name for name in main.list_commands(None) if headings.count(name) != 1] == []
 
 
+def test_the_counts_of_the_compilers_bugs_add_up():
+    counts = re.findall(r"(?m)^\| On the [CG]PU: .* \| (\d+) \|$", text_of("bugs.md"))
+    assert sum(map(int, counts)) == len(re.findall(r"(?m)^\| [CG]PU \| ", text_of("bugs.md"))) > 0
+
+
 def text_of(page):
     return (DOCS / page).read_text(encoding="utf-8")
 

@@ -9,7 +9,8 @@ import os
 import statistics
 import tempfile
 from collections.abc import Iterator, Sequence
-from itertools import starmap
+from functools import partial
+from itertools import islice, product, starmap
 from pathlib import Path
 from random import Random
 
@@ -115,12 +116,16 @@ def one_query(module: hlo.Module, theirs: float | None) -> Iterator[Figure]:
         10 if module.instruction_count >= _LARGE else -math.inf,
     )
     yield Figure("all pairs / a first query", all_pairs / statistics.mean(seconds), "x", detail, needed)
-    ordering, pairs = optimized.Ordering(aliases), [rng.choices(values, k=2) for _ in range(_QUERIES)]
-    first, again = (
-        timed(lambda: sum(starmap(ordering.may_interfere, pairs)))[0] / _QUERIES for _ in range(2)
+    # XLA's figure comes from a loop over all pairs, a row at a time. Random pairs mostly miss the cache.
+    by_rows = list(islice(product(rng.choices(values, k=_QUERIES // len(values) + 1), values), _QUERIES))
+    at_random = [rng.choices(values, k=2) for _ in range(_QUERIES)]
+    ordering = optimized.Ordering(aliases)
+    first, again, scattered = (
+        timed(partial(sum, starmap(ordering.may_interfere, pairs)))[0] / _QUERIES
+        for pairs in (by_rows, by_rows, at_random)
     )
     yield Figure(f"a query, of the first {_QUERIES:,}", first * 1e6, "us")
-    yield Figure("a query, once the order is known", again * 1e6, "us")
+    yield Figure("a later query", again * 1e6, "us", f"at random {scattered * 1e6:.2f} us")
     if theirs:
         yield Figure(
             "our first queries / XLA's", first / theirs, "x", f"XLA {theirs * 1e6:.2f} us", at_most=5

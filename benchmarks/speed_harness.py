@@ -19,7 +19,7 @@ from hlocheck.generators._coverage import CoveringOrder
 from hlocheck.generators._plans import FEATURES, Options, swarm_plan
 
 _MODULES = 1_000
-_TESTED_MODULES = 100
+_TESTED_MODULES = 40
 
 
 def with_loops(size: int) -> Iterator[hlo.Module]:

@@ -145,7 +145,7 @@ def _apply(module: Module, move: Move, sweeps: bool) -> Module:
 
 
 def _cost(module: Module) -> tuple[int, int]:
-    """Size and oddity; then how late operands are written, so that rewiring only ever goes one way."""
+    """Size and unusual structures; then how late operands are written, so that rewiring only ever goes one way."""
     cost = _FEATURE_COST * len(features_of(module)) + 10 * len(module.alias_config)
     cost += module.is_scheduled + len(module.attributes)
     lateness = 0

@@ -102,7 +102,7 @@ class Child:
         self.stop()
 
     @property
-    def is_ours(self) -> bool:
+    def was_started_here(self) -> bool:
         """False in a fork of the process that started it, which must start a child of its own."""
         return self._owner == os.getpid()
 

@@ -74,7 +74,7 @@ class _Running:
 
     def is_idle(self) -> bool:
         """False if it is gone or has spoken unasked, or if we are a fork of the process that started it."""
-        if not self.child.is_ours:
+        if not self.child.was_started_here:
             return False
         self._read(0)
         return not self._has_ended and not self._output

@@ -105,4 +105,8 @@ class Run:
                 f"{tally.undecided:,} of {counted(tally.inputs, noun)} undecided, which is more than "
                 f"{MOST_UNDECIDED:.0%} and so no pass: {tally.why_undecided.most_common(1)[0][0]}"
             )
-        return "" if tally.inputs or is_complete or self.store.entries else f"the time ran out before any {noun} was checked"
+        return (
+            ""
+            if tally.inputs or is_complete or self.store.entries
+            else f"the time ran out before any {noun} was checked"
+        )

@@ -180,3 +180,13 @@ def test_text_cut_anywhere_in_the_entry_says_so():
 def test_a_result_may_not_hold_more_than_it_is_given(instruction, cause):
     text = "a = A parameter(0)\n t = token[] parameter(1)\n pair = (A, token[]) tuple(a, t)\n r = "
     assert cause in error_in((text + instruction).replace("A", "s32[4]"))
+
+
+def test_the_limit_on_flattening_counts_each_copy_once(monkeypatch):
+    module = hlo.parse("""f { ROOT a = f32[4] parameter(0) }
+    ENTRY main { p = f32[4] parameter(0) b = f32[4] call(p), to_apply=f ROOT c = f32[4] call(b), to_apply=f }""")
+    monkeypatch.setattr("hlocheck.hlo._limits.FLATTENED_INSTRUCTIONS", 5)
+    assert hlo.flatten(module).instruction_count == 5
+    monkeypatch.setattr("hlocheck.hlo._limits.FLATTENED_INSTRUCTIONS", 4)
+    with pytest.raises(hlo.InvalidModule, match="would pass the limit of 4 instructions"):
+        hlo.flatten(module)

@@ -211,6 +211,15 @@ def test_a_known_count_that_is_too_long_to_replay_leaves_the_verdict(monkeypatch
     )
 
 
+def test_a_write_in_a_loop_that_is_known_to_make_no_trips():
+    module = hlo.parse(f"""{condition("cond", "s32[4]")} body {{ s = s32[4] parameter(0) ROOT n = s32[4] negate(s) }}
+    ENTRY main {{ p = s32[4] parameter(0) ROOT w = s32[4] while(p), condition=cond, body=body{counted(0)}\n}}""")
+    assert judge(module).witness.text == (
+        "When w makes 1 trip, n (trip 1) is written to the storage of p, a parameter that is not donated. "
+        "No wrong run was found in which each loop makes its known number of trips."
+    )
+
+
 def test_an_ordering_must_be_one_of_the_two():
     with pytest.raises(ValueError, match="dependency or sequential, not 'dependancy'"):
         judge(rotation(3), None, "dependancy")

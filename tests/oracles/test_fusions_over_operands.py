@@ -10,6 +10,7 @@ from hlocheck.oracles._elements._layouts import place_of, point_at
 from hlocheck.oracles._elements._steps import is_tiled_transpose
 from hlocheck.oracles._judge import Case
 from hlocheck.oracles._placement import by_target
+from hlocheck.oracles._removal import CopyRemoval
 
 SUM = "sum {\n l = s32[] parameter(0)\n r = s32[] parameter(1)\n ROOT s = s32[] add(l, r)\n}\n"
 PUT = """update_window_dims={}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0}, index_vector_dim=0,
@@ -40,6 +41,8 @@ def verdict_on(fused):
         ("a = s32[4] copy(y)\n b = s32[4] reverse(x), dimensions={0}", "unsafe"),
         ("a = s32[4] copy(x)\n b = s32[4] reverse(x), dimensions={0}", "safe"),
         ("a = s32[4] call(x), to_apply=turned\n b = s32[4] negate(y)", "unsafe"),
+        ("r = s32[4] reverse(x), dimensions={0}\n a = s32[4] add(r, x)\n b = s32[4] negate(y)", "unsafe"),
+        ("r = s32[4] reverse(x), dimensions={0}\n a = s32[4] add(x, r)\n b = s32[4] negate(y)", "unsafe"),
         (f"a = s32[4] scatter(x, i, x0), {PUT}\n b = s32[4] negate(y)", "safe"),
         (f"a = s32[4] scatter(x, i, i), {PUT}\n b = s32[4] scatter(y, i, x0), {PUT}", "unsafe"),
     ],
@@ -64,7 +67,7 @@ def test_the_spoiled_element_is_in_the_window_of_an_update():
       p = s32[8] parameter(0)\n u = s32[2] parameter(1)\n at = s32[] constant(4)
       x = s32[8] negate(p)
       put = s32[8] dynamic-update-slice(x, u, at)
-      ROOT late = s32[3] slice(x), slice={[5:8]}
+      ROOT late = s32[4] slice(x), slice={[1:8:2]}
     }""")
     assert judge(module).witness.text.endswith("One element that is spoiled is x[5].")
 
@@ -84,7 +87,9 @@ def test_a_merge_lies_in_one_place_however_many_writes_reach_it():
     ENTRY main { p = s32[4] parameter(0) i = s32[] parameter(1)
       ROOT c = s32[4] conditional(i, p, p), branch_computations={a, b} }""")
     memory = by_target(Case(module, Target.named("xla-2.21")).graph)
-    assert len(memory.looks_at(hlo.Position(module.entry.root))) == 1
+    assert memory.looks_at(hlo.Position(module.entry.root)) == [
+        *memory.looks_at(hlo.Position(module.find("n")))
+    ]
 
 
 @pytest.mark.parametrize(
@@ -109,3 +114,17 @@ def test_each_element_has_a_place_of_its_own(text):
 )
 def test_a_transpose_is_tiled_if_it_swaps_the_innermost_dimension_in_memory(source, moved, is_tiled):
     assert is_tiled_transpose(hlo.parse(f"p = {source} parameter(0) t = {moved}").entry.root) == is_tiled
+
+
+def test_a_copy_about_which_the_targets_disagree_has_no_sure_obstacle():
+    module = hlo.parse("""HloModule m, is_scheduled=true
+    f { x = s32[8] parameter(0) u = s32[4] parameter(1) i = s32[] parameter(2)
+      put = s32[8] dynamic-update-slice(x, u, i) ROOT view = s32[8] bitcast(put) }
+    ENTRY main { p = s32[8] parameter(0) v = s32[4] parameter(1) at = s32[] parameter(2)
+      n = s32[8] negate(p) kept = s32[8] copy(n)
+      changed = s32[8] fusion(kept, v, at), kind=kLoop, calls=f
+      ROOT r = s32[8] add(changed, n) }""")
+    copy = module.find("kept")
+    assert CopyRemoval(module).obstacle(copy) == ""
+    assert CopyRemoval(module, "xla-2.22").obstacle(copy) == "changed can overwrite what r still reads."
+    assert CopyRemoval(module, "xla-2.22").without(copy).witness.text.endswith("spoiled is n[0].")

@@ -53,6 +53,10 @@ TARGETS = ["jaxlib-0.4.34-cpu", "xla-2.21", "xla-2.22", "jaxlib-0.10.2-gpu"]
         (f"v = s32[4] {UPDATE.format('p')}\n ROOT r = s32[4] reshape(v)", "nnny"),
         ("ROOT r = s32[4] fusion(p, u, i), kind=kLoop, calls=updating", "yyyy"),
         (
+            f"v = s32[4] {UPDATE.format('p')}\n t = tuple(u, v)\n ROOT r = tuple(t)",
+            "yyyy",
+        ),
+        (
             f"v = s32[4] fusion(p, u, i), kind=kLoop, calls=updating\n ROOT r = s32[4] {UPDATE.format('v')}",
             "yyyy",
         ),
@@ -60,15 +64,16 @@ TARGETS = ["jaxlib-0.4.34-cpu", "xla-2.21", "xla-2.22", "jaxlib-0.10.2-gpu"]
     ],
 )
 def test_which_fusions_each_target_runs_in_place(fused, in_place):
+    shape, output = ("((s32[1], s32[4]))", (0, 1)) if "tuple" in fused else ("s32[4]", ())
     module = hlo.parse(f"""{INNER} fused {{
       u = s32[1] parameter(0)\n p = s32[4] parameter(1)\n i = s32[] parameter(2)\n {fused}
     }}
     ENTRY main {{
       x = s32[1] parameter(0)\n y = s32[4] parameter(1)\n z = s32[] parameter(2)
-      ROOT f = s32[4] fusion(x, y, z), kind=kLoop, calls=fused
+      ROOT f = {shape} fusion(x, y, z), kind=kLoop, calls=fused
     }}""")
     found = [Assumptions(module, Target.named(target)).updates(module.entry.root) for target in TARGETS]
-    assert found == [{(): (1, ())} if letter == "y" else {} for letter in in_place]
+    assert found == [{output: (1, ())} if letter == "y" else {} for letter in in_place]
 
 
 CALL = f'custom_call_target="f", {ALIASED}'
@@ -87,6 +92,7 @@ CALL = f'custom_call_target="f", {ALIASED}'
             'custom-call(x), custom_call_target="f", frontend_attributes={_xla_disjoint_read_write_regions="true"}',
             "unsafe",
         ),
+        ('custom-call(flat), custom_call_target="__cusolver$cholesky"', "unsafe"),
         ("fusion(x, y), kind=kCustom, calls=calling", "safe"),
         ("fusion(x, x), kind=kCustom, calls=calling", "unsafe"),
         ("triangular-solve(y, x), left_side=true, lower=true", "safe"),
@@ -101,7 +107,8 @@ def test_what_may_be_written_over_a_donated_operand(root, status):
     sum {{\n l = f32[] parameter(0)\n r = f32[] parameter(1)\n ROOT s = f32[] add(l, r)\n}}
     same {{\n ROOT e = f32[] parameter(0)\n}}
     calling {{\n a = f32[4,4] parameter(0)\n b = f32[4,4] parameter(1)\n ROOT c = f32[4,4] custom-call(a, b), {CALL}\n}}
-    ENTRY main {{\n x = f32[4,4] parameter(0)\n y = f32[4,4] parameter(1)\n ROOT out = f32[4,4] {root}\n}}""")
+    ENTRY main {{\n x = f32[4,4] parameter(0)\n y = f32[4,4] parameter(1)
+      flat = f32[16] bitcast(x)\n ROOT out = f32[4,4] {root}\n}}""")
     assert judge(module).status == status
 
 
@@ -120,7 +127,7 @@ def test_a_donor_may_be_part_of_a_parameter(donor, status):
 
 def test_all_pairs_of_buffers_and_the_precision_of_an_analysis():
     module = hlo.parse("""p = f32[4] parameter(0) a = f32[4] negate(p) b = f32[4] reverse(a), dimensions={0}
-      c = f32[4] abs(b) k = s32[4] convert(c) d = f32[4] convert(k)""")
+      c = f32[4] abs(b) k = s32[4] convert(c) d = f32[4] convert(k) one = f32[4] constant({1, 1, 1, 1})""")
     facts = reference.Analysis().facts(module, hlo.Request())
     colliding = Oracle(module).colliding_buffers(facts, "sequential")
     assert {name: others for name, others in colliding.items() if others} == {

@@ -148,7 +148,10 @@ COMPARED = """x = f32[] constant({})\n y = f32[] constant({})\n c = pred[] compa
             'a = s32[] custom-call(i), custom_call_target="f"\n b = s32[] custom-call(i), custom_call_target="f"',
             "unsafe",
         ),
-        ("a = s32[] multiply(i, j)\n b = s32[] multiply(j, i)", "safe"),
+        *(
+            (f"a = s32[] {op}(i, j)\n b = s32[] {op}(j, i)", "safe")
+            for op in ("multiply", "and", "or", "xor")
+        ),
         ("a = s32[] multiply(i, j)\n b = s32[] add(a, i)", "unsafe"),
         ("a = s32[] opt-barrier(i)\n b = s32[] copy(i)", "safe"),
         ("a = s32[] popcnt(i)\n b = s32[] constant(1)", "unknown"),
@@ -170,6 +173,22 @@ COMPARED = """x = f32[] constant({})\n y = f32[] constant({})\n c = pred[] compa
 )
 def test_starts_that_are_equal_or_apart_in_every_run(starts, status):
     assert verdict(starts) == status
+
+
+def test_a_start_that_is_made_from_one_operand_twice_has_one_value():
+    starts = (
+        FROM_FLOAT.format("a", 0, 1)
+        + "w = f32[2] parameter(4)\n"
+        + FROM_FLOAT.format("b", 0, 1).replace("(v)", "(w)")
+    )
+    assert verdict(starts, "ROOT r = s32[64] fusion(x, i, j, v, v), kind=kLoop, calls=fused") == "safe"
+
+
+def test_a_counter_takes_the_values_of_its_trips():
+    module, table = loop_over("constant(3)", "add(i, two)", "LT"), Table()
+    node = Graph(module.entry.root, Surroundings(module)).resolve(None, module.find("i"))
+    value = Values(table, Learned()).value(node, ())
+    assert (value.low, value.high) == (3, 9)
 
 
 def loop_over(first, step, test, attributes=""):
@@ -250,6 +269,13 @@ OLD_SLICE = """x = s32[6,6] parameter(0)\n at = s32[2] constant({1, 3})
         (WINDOW.format("size=2 rhs_dilate=3"), (1,), 0, {(1,), (4,)}),
         (WINDOW.format("size=4 lhs_dilate=2"), (1,), 0, {(1,), (2,)}),
         (WINDOW.format("size=2"), (2,), 1, {()}),
+        (
+            WINDOW.format("size=2x1 stride=1x2").replace("[9]", "[4,9]").replace("[3]", "[3,5]"),
+            (1, 2),
+            0,
+            {(1, 4), (2, 4)},
+        ),
+        (PAD.replace("1_2_1", "2_3"), (3,), 0, {(1,)}),
         *((PAD, (n,), 0, {((n - 1) // 2,)} if n in (1, 3, 5) else set()) for n in range(8)),
         *((PAD, (n,), 1, set() if n in (1, 3, 5) else {()}) for n in (0, 1, 2, 7)),
         (DOT, (1, 2, 4), 0, {(1, 2, k) for k in range(4)}),

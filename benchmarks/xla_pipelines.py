@@ -38,6 +38,7 @@ def main(
             cause = finding.get("listed_as", f"NOT LISTED: {finding['file']}")
             where = "only here" if is_new else "default too"
             print(f"  {where:<12}{finding['pass']}, seen {finding['sightings']} times: {cause}", flush=True)
+        xla.close()  # The next measurement waits for every child of ours.
 
 
 if __name__ == "__main__":

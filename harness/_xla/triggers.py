@@ -61,6 +61,12 @@ def _of_instruction(instruction: Instruction) -> Iterator[str]:
             yield "aliasing async call"
         if any(map(_starts_async_work, _called(instruction))):
             yield "async call inside another"
+    elif opcode == "conditional":
+        for root in (branch.root for branch in instruction.callees):
+            if len({_origin(root, index) for index in root.shape.array_indices}) < len(
+                root.shape.array_indices
+            ):
+                yield "branch that returns one array twice"
     elif opcode == "fusion":
         yield from _of_fusion(instruction)
 

@@ -103,12 +103,10 @@ def _count(counters: tuple[_Counter, ...], span: Span, counts: TripCounts) -> tu
         return counters
     if span.move == "exit":
         return None if counters[-1].is_tight and counters[-1].trip < count else counters[:-1]
-    assert span.target
-    can_wait = _can_wait(span.target)
     if span.move == "enter":
-        return (*counters, _Counter(span.user, 0, counts.are_exact and not can_wait))
-    loop, trip, is_tight = counters[-1]
-    return (*counters[:-1], _Counter(loop, trip + 1, is_tight and not can_wait))
+        assert span.target
+        return (*counters, _Counter(span.user, 0, counts.are_exact and not _can_wait(span.target)))
+    return (*counters[:-1], counters[-1]._replace(trip=counters[-1].trip + 1))
 
 
 def _can_wait(state: Origin) -> bool:
@@ -177,12 +175,12 @@ def plan_for(route: Route, counts: TripCounts) -> Plan:
         plan.last = choose(span.scope)
         if number == route.hit and route.intruder:
             plan.intruder = choose(route.intruder.scope)
-        if span.move in ("read", "branch") or not (span.user and span.target):
+        if span.move in ("read", "branch") or span.user is None:
             continue
         if span.move == "exit":
             plan.finished.add((span.user, plan.last[:-1]))
             trip.pop(span.user, None)
-        elif remaining is not None and (count := counts.of(span.user)) and _can_wait(span.target):
+        elif remaining is not None and (count := counts.of(span.user)):
             trip[span.user] = count - remaining
         elif span.move == "next":
             trip[span.user] = trip.get(span.user, 0) + 1

@@ -79,10 +79,14 @@ def run_as_written(block, folder):
         assert result.returncode == bool(is_bad_news), result.stderr
 
 
+def extras_for(block):
+    return [pytest.mark.gpu if "gpu:" in block else pytest.mark.jax] * ("confirm" in block)
+
+
 @pytest.mark.parametrize(
     "block",
     [
-        pytest.param(block, id=block.split()[2], marks=[pytest.mark.jax] * ("confirm" in block))
+        pytest.param(block, id=block.split()[2], marks=extras_for(block))
         for _, block in blocks_of("commands.md", "console")
     ],
 )

@@ -75,12 +75,12 @@ def survey(out: Path) -> int:
 
 
 def tests_for(mutant: Mutant, surveyed: Any) -> list[str]:
-    """For a line that runs on import, or is folded into another, those that run anything in its file."""
+    """For a line that runs on import, or is folded into another, all of them."""
     lines = surveyed["lines"][str(mutant.path)]
     functions = (node for node in ast.walk(mutant.tree) if isinstance(node, ast.FunctionDef))
     is_in_body = any(f.body[0].lineno <= mutant.line <= (f.end_lineno or 0) for f in functions)
     own = lines.get(str(mutant.line), []) if is_in_body else []
-    tests = {test for found in ([own] if any(own) else lines.values()) for test in found if test}
+    tests = set(filter(None, own)) or set(surveyed["seconds"])
     return sorted(tests, key=lambda test: (surveyed["seconds"][test] > 0.3, "/oracles/" not in test, test))
 
 

@@ -76,7 +76,7 @@ def test_the_counts_by_evidence_are_those_of_the_rows():
         r"(?m)^\| (?:A JAX program|Wrong numbers were|Neither|Only on HLO).* \| (\d+) \|$",
         page("bugs.md"),
     )
-    assert list(map(int, stated)) == [classes[kind] for kind in ("JAX", "numbers", "Profile", "HLO only")]
+    assert list(map(int, stated)) == [classes[kind] for kind in ("JAX", "numbers", "Realistic", "HLO only")]
 
 
 @pytest.mark.parametrize("name", BUGS)

@@ -137,7 +137,7 @@ Answered RemoveCopies(HloModule& module, const AliasInfo& alias_info, const Word
   return Strings{ModuleField(module)};
 }
 
-// In the form of docs/facts.md. A slice is as long as its value needs, even if XLA has recorded less.
+// In the form of docs/formats.md. A slice is as long as its value needs, even if XLA has recorded less.
 std::string AssignmentJson(const BufferAssignment& assignment, int64_t (*size)(const BufferValue&)) {
   Strings allocations;
   for (const BufferAllocation& allocation : assignment.Allocations()) {

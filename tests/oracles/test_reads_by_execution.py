@@ -84,7 +84,9 @@ EXAMPLES = [
     "c64[2,3] fft(z), fft_type=FFT, fft_length={3}",
 ]
 # The CPU client of jaxlib 0.10.2 does not have these, or they have no one right result.
-NOT_RUN = set("acos acosh asin asinh atanh cosh exp2 fma log2 mulhi rng sinh stochastic-convert".split())
+NOT_RUN = set(
+    "custom-call acos acosh asin asinh atanh cosh exp2 fma log2 mulhi rng sinh stochastic-convert".split()
+)
 
 
 def module_of(example, header=""):

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from support import MODULES, REPOSITORY, run
@@ -179,4 +180,4 @@ def test_a_run_says_which_known_bug_a_patch_fixes(tmp_path):
         PATCHES / "fix_repeated_operand.cc",
     )
     code, summary = fuzz(tmp_path, *options, "--examples", 20)
-    assert (code, summary["fixed"]) == (0, [str(BASELINE["fusion-repeated-operand"].path)])
+    assert (code, [Path(file).stem for file in summary["fixed"]]) == (0, ["fusion-repeated-operand"])

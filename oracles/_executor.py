@@ -131,7 +131,8 @@ class Run:
         needs: list[Task],
         trips: tuple[int, ...],
     ) -> tuple[Contents, list[Task]]:
-        operands = [contents[operand] for operand in instruction.operands]
+        given = self._semantics.operands(instruction)
+        operands = [contents[operand] for operand in given]
         if instruction.opcode == "call":
             return self._call(instruction.callees[0], operands, needs, trips)
         if instruction.opcode == "while":
@@ -154,9 +155,7 @@ class Run:
 
         effects = self._semantics.effects(instruction)
         task = self._task(instruction, trips, needs)
-        task.reads = {
-            Position(instruction.operands[n], index): operands[n][index] for n, index in effects.reads
-        }
+        task.reads = {Position(given[n], index): operands[n][index] for n, index in effects.reads}
         if instruction.opcode == "all-reduce-done":
             task.reads |= {
                 at: contents[at.instruction][at.index] for at in self._semantics.late_reads(instruction)

@@ -16,7 +16,7 @@ from hlocheck.oracles._misplacement import (
     not_preloaded,
     unequal_aliases,
 )
-from hlocheck.oracles._placement import Memory, Placement, by_target
+from hlocheck.oracles._placement import Memory, Placement, by_target, repeated_updates
 from hlocheck.oracles._replay import Replayer
 from hlocheck.oracles._semantics import Semantics
 from hlocheck.oracles._spans import SpanGraph
@@ -42,11 +42,15 @@ def judge(
     if placement is None:
         module = flatten(module)
 
+    lay_out, order = placement._lay_out if placement else by_target, ordering or ordering_of(module)
+
     def question(case: Case) -> Verdict:
-        memory = placement._lay_out(case.graph) if placement else by_target(case.graph)
-        return case.judge(
-            memory, ordering or ordering_of(module), is_compiled=not placement or bool(memory.assignment)
-        )
+        memory = lay_out(case.graph)
+        if order == "sequential" and (repeated := repeated_updates(memory)):
+            case.semantics.repeated = repeated
+            case.graph = SpanGraph(case.semantics)
+            memory = lay_out(case.graph)
+        return case.judge(memory, order, is_compiled=not placement or bool(memory.assignment))
 
     return Panel(module, target).ask(question)
 

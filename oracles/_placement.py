@@ -9,7 +9,7 @@ from itertools import accumulate
 from operator import or_
 
 from hlocheck.hlo import BufferAssignment, Facts, Instruction, Position, Slice
-from hlocheck.oracles._elements import Overlap, same_storage, stored_bytes
+from hlocheck.oracles._elements import Overlap, repeats, same_storage, stored_bytes
 from hlocheck.oracles._facts import FactsIndex
 from hlocheck.oracles._opcodes import copied_slots
 from hlocheck.oracles._spans import Origin, Span, SpanGraph
@@ -91,8 +91,8 @@ class Memory:
 
     @cached_property
     def idle(self) -> dict[Span, Origin]:
-        """The reads of copies onto their own sources, each with the copy's result. Those change nothing."""
-        copies = plain_copies(self.graph)
+        """The reads by copies onto their own sources and by repeated updates, each with the unchanged result."""
+        copies = (*plain_copies(self.graph), *_repeated_reads(self.graph))
         return {read: result for read, result in copies if self._starts(result) == self._starts(read.origin)}
 
     def _starts(self, origin: Origin) -> set[tuple[int, int]]:
@@ -139,6 +139,27 @@ def plain_copies(graph: SpanGraph) -> Iterator[tuple[Span, Origin]]:
             ]
             if len(results) == 1 and same_storage(results[0].position.shape, read.position.shape):
                 yield read, results[0]
+
+
+def _repeated_reads(graph: SpanGraph) -> Iterator[tuple[Span, Origin]]:
+    for update, (base, earlier) in graph.semantics.repeated.items():
+        reads = (span for span in graph.held[earlier][()].spans if span.user is update)
+        yield from ((read, graph.held[update][()]) for read in reads if read.slot == (base, ()))
+
+
+def repeated_updates(memory: Memory) -> dict[Instruction, tuple[int, Instruction]]:
+    """For `Semantics.repeated`, in the written order. Rematerialization makes these, after copy insertion."""
+    graph, found = memory.graph, {}
+    latest: dict[Position, Instruction] = {}
+    for (update, output), base in updates_in(graph):
+        if output or base.index:
+            continue
+        if (earlier := latest.get(base)) and memory.looks_at(Position(earlier)) == memory.looks_at(base):
+            number, _ = graph.semantics.assumptions.updates(update)[()]
+            if repeats(update, number, earlier, graph.semantics.surroundings):
+                found[update] = number, earlier
+        latest[base] = update
+    return found
 
 
 def is_concat_bitcast(instruction: Instruction) -> bool:

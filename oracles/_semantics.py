@@ -14,9 +14,18 @@ class Semantics:
         self.module = module
         self.assumptions = Assumptions(module, target)
         self.surroundings = Surroundings(module, self.assumptions.has)
+        self.repeated: dict[Instruction, tuple[int, Instruction]] = {}
+        """Updates that repeat an earlier one, each with the number of its base and with that earlier one."""
         self._effects: dict[Instruction, Effects] = {}
         self._harmless: dict[tuple[Instruction, Overlap], bool] = {}
         self._hazards: dict[tuple[Instruction, tuple[Overlap, ...], frozenset[Overlap]], ElementVerdict] = {}
+
+    def operands(self, instruction: Instruction) -> Sequence[Instruction]:
+        """What the instruction is to find. In place of its base, a repeated update finds its earlier result."""
+        if instruction not in self.repeated:
+            return instruction.operands
+        base, earlier = self.repeated[instruction]
+        return [earlier if number == base else given for number, given in enumerate(instruction.operands)]
 
     def effects(self, instruction: Instruction) -> Effects:
         """Of anything but a parameter, while, conditional, call or select of tuples."""

@@ -181,7 +181,7 @@ class SpanGraph:
         return self.held[computation.root], self._step([*ends])
 
     def _instruction(self, instruction: Instruction, waits: list[int], scope: Scope) -> tuple[Held, int]:
-        opcode, operands, known = instruction.opcode, instruction.operands, self.held
+        opcode, operands, known = instruction.opcode, self.semantics.operands(instruction), self.held
         if opcode == "call":
             return self._computation(
                 instruction.callees[0], [known[o] for o in operands], self._join(waits), scope

@@ -36,29 +36,6 @@ def cause_of(witness: Witness) -> str:
     return "a constant or an argument is overwritten" if witness.kind == "read-only" else PLAIN_CLOBBER
 
 
-def is_harmless_repeat(witness: Witness) -> bool:
-    """Whether the reader is a second run of the update that overwrote its base, and writes the same again.
-
-    Rematerialization makes these. The base is indeed gone, but only where the second run overwrites it too.
-    """
-    reader, writer = witness.reader, witness.intruder.instruction if witness.intruder else None
-    if not (reader and writer) or reader is writer or reader.opcode != "fusion":
-        return False
-    if (
-        reader.name.partition(".remat")[0] != writer.name.partition(".remat")[0]
-        or reader.operands != writer.operands
-    ):
-        return False
-    update = reader.callees[0].root
-    is_idempotent = update.opcode == "dynamic-update-slice" or (
-        update.opcode == "scatter" and update.callees[0].root.opcode in ("parameter", "maximum", "minimum")
-    )
-    if not is_idempotent:
-        return False
-    base = update.operands[0]
-    return base.opcode == "parameter" and list(base.users) == [update] and update.operands.count(base) == 1
-
-
 def _overwrites_what_it_reads(output: hlo.Position, path: tuple[hlo.Instruction, ...]) -> str:
     source, operation = _source(output), _operation(output)
     others = [other for other in _fused_outputs(output.instruction) if other is not source]

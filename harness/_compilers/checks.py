@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from hlocheck import hlo
 from hlocheck._compilers.blame import pass_that_changes_results
-from hlocheck._compilers.causes import cause_of, is_harmless_repeat
+from hlocheck._compilers.causes import cause_of
 from hlocheck._compilers.client import Broke, Client, Refused, scratch_folder
 from hlocheck._compilers.properties import COMPILES, RESULTS, STORAGE
 from hlocheck._jax import Compiler
@@ -55,9 +55,6 @@ def _judged(client: Client, program: Program, full: bool) -> tuple[Verdict, hlo.
         except hlo.HloError as error:
             reason = f"the dump cannot be read: {str(error).partition('error: ')[2]}"
             return Verdict("unknown", reason=reason), None
-    if checked.witness and is_harmless_repeat(checked.witness):
-        reason = "a recomputed update repeats its own write, which is harmless but may hide another fault"
-        return Verdict("unknown", reason=reason), checked.module
     return checked.verdict, checked.module
 
 

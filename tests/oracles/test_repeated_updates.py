@@ -1,0 +1,84 @@
+"""An update that runs twice on one storage, as after rematerialization."""
+
+import pytest
+
+from hlocheck import hlo, oracles
+
+MODULE = """
+HloModule m, is_scheduled=true
+combine {{
+  old = s32[] parameter(0)
+  new = s32[] parameter(1)
+  ROOT both = s32[] {combine}(old, new)
+}}
+{bodies}
+ENTRY main {{
+  x = s32[8] parameter(0)
+  v = s32[2] parameter(1)
+  i = s32[] parameter(2)
+  j = s32[] parameter(3)
+  own = s32[8] negate(x)
+  u = s32[2] abs(v)
+  first = s32[8] fusion(own, u, i), kind=kLoop, calls=one
+  {between}
+  second = s32[8] fusion(own, {given}), kind=kLoop, calls=two
+  ROOT result = s32[8] {result}
+}}
+"""
+BODY = """
+{name} {{
+  base = s32[8] parameter(0)
+  u = s32[2] parameter(1)
+  i = s32[] parameter(2)
+  {update}
+}}
+"""
+SETS = "ROOT put = s32[8] dynamic-update-slice(base, u, i)"
+SETS_OTHERS = "new = s32[2] negate(u)\nROOT put = s32[8] dynamic-update-slice(base, new, i)"
+ADDS = """old = s32[2] dynamic-slice(base, i), dynamic_slice_sizes={2}
+  new = s32[2] add(old, u)
+  ROOT put = s32[8] dynamic-update-slice(base, new, i)"""
+SCATTERS = """ROOT put = s32[8] scatter(base, u, u), update_window_dims={}, inserted_window_dims={0},
+    scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=combine"""
+
+
+def module(one=SETS, two=None, combine="add", between="", given="u, i", result="negate(second)"):
+    bodies = BODY.format(name="one", update=one) + BODY.format(name="two", update=two or one)
+    return hlo.parse(
+        MODULE.format(bodies=bodies, combine=combine, between=between, given=given, result=result)
+    )
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {},
+        {"one": SCATTERS, "combine": "maximum"},
+        {"between": "again = s32[2] abs(v)", "given": "again, i"},
+        {"result": "add(first, second)"},
+    ],
+)
+def test_writing_the_same_again_is_safe(change):
+    assert oracles.judge(module(**change)).status == "safe"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"one": ADDS},
+        {"one": SCATTERS, "combine": "add"},
+        {"two": SETS_OTHERS},
+        {"given": "u, j"},
+        {"given": "v, i"},
+        {"between": "other = s32[8] dynamic-update-slice(first, v, j)"},
+        {"between": "other = s32[8] dynamic-update-slice(own, v, j)"},
+        {"between": "k = s32[1] reshape(j)\nother = s32[2] dynamic-update-slice(u, k, j)"},
+        {"result": "add(own, second)"},
+    ],
+)
+def test_any_difference_is_unsafe(change):
+    assert oracles.judge(module(**change)).status == "unsafe"
+
+
+def test_without_a_schedule_the_two_may_race():
+    assert oracles.judge(module(), ordering="dependency").status == "unsafe"

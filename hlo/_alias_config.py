@@ -36,6 +36,8 @@ class Alias(NamedTuple):
 
 def parse_aliases(text: str) -> list[Alias]:
     """Read a list such as `{ {0}: (1, {2}, may-alias), {1}: (0, {}) }`."""
+    if text == "{}":
+        return []
     if not re.fullmatch(r"\{(?:@(?:,@)*)?\}", "".join(_ALIAS.sub("@", text).split())) or "@" in text:
         raise InvalidModule("cannot read this list of aliases\nwrite it as { {0}: (1, {}), {1}: (0, {2}) }")
     return [

@@ -59,9 +59,8 @@ class CallGraph:
     @property
     def is_flat(self) -> bool:
         """Whether only reducers, comparators and their like have several callers."""
-        return not any(
-            len(callers) > 1 and any(map(needs_own_callees, callers)) for callers in self._callers.values()
-        )
+        shared = [caller for callers in self._callers.values() if len(callers) > 1 for caller in callers]
+        return not any(map(needs_own_callees, shared))
 
     def dominates(self, outer: Computation, inner: Computation) -> bool:
         """Whether every chain of calls to `inner` passes through `outer`. A computation dominates itself."""

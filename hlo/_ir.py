@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from bisect import insort
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from operator import attrgetter
 from types import MappingProxyType
 from typing import NamedTuple
@@ -15,7 +16,11 @@ from hlocheck.hlo._shapes import Index, Shape, format_index
 
 NO_ATTRIBUTES: Mapping[str, str] = MappingProxyType({})
 _NUMBER = attrgetter("number")
+_INSTRUCTIONS = attrgetter("instructions")
 _ASYNC_STEPS = frozenset({"async-start", "async-update", "async-done"})
+
+new_tuple = tuple.__new__
+"""Makes a named tuple in a third of the time that calling its class takes."""
 
 
 class Instruction:
@@ -145,10 +150,11 @@ class Position(NamedTuple):
     @property
     def shape(self) -> Shape:
         """The shape at this index."""
-        return self.instruction.shape.at(self.index)
+        return self.instruction.shape.at(self.index) if self.index else self.instruction.shape
 
     def __repr__(self) -> str:
-        return self.instruction.path + format_index(self.index)
+        instruction = self.instruction
+        return f"{instruction.parent.name}/{instruction.name}{format_index(self.index)}"
 
 
 class Computation:
@@ -286,13 +292,12 @@ class Module:
 
     def instructions(self) -> Iterator[Instruction]:
         """Those of all computations, in written order."""
-        for computation in self.computations:
-            yield from computation.instructions
+        return chain.from_iterable(map(_INSTRUCTIONS, self.computations))
 
     @property
     def instruction_count(self) -> int:
         """How many instructions all computations have."""
-        return sum(len(computation.instructions) for computation in self.computations)
+        return sum(map(len, map(_INSTRUCTIONS, self.computations)))
 
     @property
     def donors(self) -> list[tuple[int, Index]]:
@@ -303,8 +308,11 @@ class Module:
     @property
     def async_irregularity(self) -> str:
         """The first `Instruction.async_irregularity`, or nothing if all async chains are plain."""
-        steps = (i for c in self.computations for i in c.instructions if i.opcode in _ASYNC_STEPS)
-        return next(filter(None, (step.async_irregularity for step in steps)), "")
+        for computation in self.computations:
+            for step in computation.instructions:
+                if step.opcode in _ASYNC_STEPS and (irregularity := step.async_irregularity):
+                    return irregularity
+        return ""
 
     def find(self, name: str) -> Instruction:
         """The one instruction called `name` or `computation/name`. Raises `HloError` otherwise."""

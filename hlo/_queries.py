@@ -5,14 +5,17 @@ The abstract methods are the rules. The others only look answers up or print the
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from hlocheck.hlo._analysis import UnsupportedModule
 from hlocheck.hlo._call_graph import CallGraph
 from hlocheck.hlo._errors import InvalidModule
 from hlocheck.hlo._facts import ORDERINGS, Facts, Interference, OrderingName, ValueFacts
-from hlocheck.hlo._ir import Instruction, Module, Position
+from hlocheck.hlo._ir import Instruction, Module, Position, new_tuple
 from hlocheck.hlo._shapes import Index, Shape, format_index
+
+_INSTRUCTION = attrgetter("instruction")
 
 
 class Value(NamedTuple):
@@ -25,7 +28,7 @@ class Value(NamedTuple):
     @property
     def position(self) -> Position:
         """Where the value is defined."""
-        return Position(self.instruction, self.index)
+        return new_tuple(Position, self[:2])
 
     @property
     def shape(self) -> Shape:
@@ -33,7 +36,8 @@ class Value(NamedTuple):
         return self.instruction.shape.at(self.index)
 
     def __repr__(self) -> str:
-        return self.instruction.path + format_index(self.index)
+        instruction = self.instruction
+        return f"{instruction.parent.name}/{instruction.name}{format_index(self.index)}"
 
 
 class Use(NamedTuple):
@@ -46,7 +50,7 @@ class Use(NamedTuple):
     @property
     def position(self) -> Position:
         """The position that is used."""
-        return Position(self.instruction.operands[self.operand_number], self.index)
+        return new_tuple(Position, (self.instruction.operands[self.operand_number], self.index))
 
     def __repr__(self) -> str:
         return f"{self.instruction.path}:{self.operand_number}{format_index(self.index)}"
@@ -136,13 +140,11 @@ class Dataflow(ABC):
 
     def is_live_out_of_module(self, value: Value) -> bool:
         """Whether the module returns the value."""
-        return any(position.instruction is self.module.entry.root for position in self.positions(value))
+        return self.module.entry.root in map(_INSTRUCTION, self.positions(value))
 
     def is_live_out_of_computation(self, value: Value) -> bool:
         """Whether the value is at the root of the computation that defines it."""
-        return any(
-            position.instruction is value.instruction.parent.root for position in self.positions(value)
-        )
+        return value.instruction.parent.root in map(_INSTRUCTION, self.positions(value))
 
     def __str__(self) -> str:
         lines = [f"dataflow of {self.module.name}"]
@@ -271,8 +273,8 @@ def describe(
     """The answers of these objects, as facts."""
     values = {
         str(value): ValueFacts(
-            [str(position) for position in dataflow.positions(value)],
-            [str(use) for use in dataflow.uses(value)],
+            list(map(repr, dataflow.positions(value))),
+            list(map(repr, dataflow.uses(value))),
             value.is_phi,
             dataflow.is_live_out_of_module(value),
         )

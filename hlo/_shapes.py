@@ -19,8 +19,9 @@ UNBOUNDED = -1
 ELEMENT_TYPE = r"pred|token|opaque|(?:[sufc]|bf)[0-9][a-z0-9]{0,15}"
 
 
+@lru_cache(maxsize=4096)
 def format_index(index: Index) -> str:
-    return "{" + ",".join(map(str, index)) + "}" if index else "{}"
+    return "{" + ",".join(map(str, index)) + "}"
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,6 +1,7 @@
 """Facts straight from the tables, for a module as it stands or while it is edited."""
 
 from copy import copy
+from functools import cache
 from typing import Any, cast
 
 from hlocheck import hlo
@@ -33,7 +34,7 @@ class Analysis:
     def as_if_large(self) -> hlo.Analysis:
         """The same analysis, but taking on small modules the paths that it has for large ones."""
         variant: Any = copy(self)
-        variant.dataflow_type = type("Dataflow", (self.dataflow_type,), {"_thresholds": LOWEST})
+        variant.dataflow_type = _with_lowest_thresholds(self.dataflow_type)
         return cast(hlo.Analysis, variant)
 
     def _dataflow(self, module: Module, request: Request) -> Dataflow:
@@ -53,6 +54,11 @@ class Analysis:
                 ordering._reuse(matrix, edges)
                 interference[name] = ordering.interference(pairs=request.pairs)
         return Facts(dataflow.module.name, values, aliases._shared_buffers(), interference)
+
+
+@cache
+def _with_lowest_thresholds(dataflow_type: type) -> type:
+    return type("Dataflow", (dataflow_type,), {"_thresholds": LOWEST})
 
 
 class _Follower:

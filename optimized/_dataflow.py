@@ -7,6 +7,7 @@ from itertools import chain
 from hlocheck import hlo
 from hlocheck.hlo import Change, Index, Instruction, Module, Position, Use, Value
 from hlocheck.hlo._collector import without_collection
+from hlocheck.hlo._ir import new_tuple
 from hlocheck.optimized._flow import FlowGraph
 from hlocheck.optimized._phis import PhiGraph
 from hlocheck.optimized._solver import solve
@@ -93,18 +94,19 @@ class Dataflow(hlo.Dataflow):
 
     def uses(self, value: Value) -> Sequence[Use]:
         flow, slots, uses = self._flow, self._slots_of(value), []
-        holders = {flow.owner[slot] for slot in slots}
+        holders = set(map(flow.owner.__getitem__, slots))
         for slot in slots:
             operand = flow.owner[slot]
             own = flow.slots[operand]
             for user in operand.users:
                 if slot - own.start < self._read_count(user, len(own)) or (user in holders and user.is_root):
-                    numbers = [number for number, taken in enumerate(user.operands) if taken is operand]
-                    uses += [Use(user, number, flow.index[slot]) for number in numbers]
+                    for number, taken in enumerate(user.operands):
+                        if taken is operand:
+                            uses.append(new_tuple(Use, (user, number, flow.index[slot])))
         return uses
 
     def _value(self, slot: int) -> Value:
-        return Value(self._flow.owner[slot], self._flow.index[slot], slot in self._phis)
+        return new_tuple(Value, (self._flow.owner[slot], self._flow.index[slot], slot in self._phis))
 
     def _held_at(self, instruction: Instruction, index: Index) -> tuple[int, ...]:
         return self._held[self._flow.slot(instruction, index)]
@@ -112,9 +114,9 @@ class Dataflow(hlo.Dataflow):
     def _slots_of(self, value: Value) -> list[int]:
         """Each slot that holds a value takes it from another that does, so the walk finds them all."""
         definition = self._flow.slot(value.instruction, value.index)
-        found, seen = [definition], {definition}
+        found, seen, readers = [definition], {definition}, self._flow.readers
         for slot in found:
-            for reader in self._flow.readers.get(slot, ()):
+            for reader in readers.get(slot, ()):
                 if reader not in seen and definition in self._held[reader]:
                     seen.add(reader)
                     found.append(reader)

@@ -11,12 +11,12 @@ from itertools import chain, compress, count
 from operator import attrgetter, is_not
 
 from hlocheck.hlo import CallGraph, Change, Index, Instruction, Module, Position, Shape
+from hlocheck.hlo._ir import new_tuple
 
 Sources = tuple[int, ...] | None
 """The slots that a slot forwards or merges; `None` if it defines a value."""
 
 _OPCODE = attrgetter("opcode")
-_INSTRUCTIONS = attrgetter("instructions")
 _MERGING = frozenset({"while", "conditional"})
 _MAY_MERGE = _MERGING | {"parameter"}
 _PASSING = frozenset({"add-dependency", "domain", "opt-barrier", "all-reduce-done"})
@@ -47,7 +47,7 @@ class FlowGraph:
         self.sources: dict[int, tuple[int, ...]] = {}
         self.merges: set[int] = set()
         self._linked_operands: dict[Instruction, list[Instruction]] = {}
-        self._link(self._allocate(chain.from_iterable(map(_INSTRUCTIONS, module.computations))))
+        self._link(self._allocate(module.instructions()))
 
     @cached_property
     def readers(self) -> dict[int, set[int]]:
@@ -72,7 +72,7 @@ class FlowGraph:
         return self.slots[instruction].start + offset
 
     def position(self, slot: int) -> Position:
-        return Position(self.owner[slot], self.index[slot])
+        return new_tuple(Position, (self.owner[slot], self.index[slot]))
 
     def sources_of(self, instruction: Instruction) -> Sequence[Sources]:
         """The sources of each of the instruction's slots, or nothing if they all define values."""

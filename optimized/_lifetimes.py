@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hlocheck.hlo import Computation, Index, Instruction, Shape, Use
+from hlocheck.hlo._ir import new_tuple
 from hlocheck.optimized._aliases import Aliases
 from hlocheck.optimized._call_tree import CallTree
-from hlocheck.optimized._table import new_tuple
 
 
 class Lifetime(NamedTuple):

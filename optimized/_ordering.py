@@ -1,6 +1,7 @@
 """Single questions, by walking the call tree. Only after many does one pay for all pairs."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 from hlocheck import hlo
 from hlocheck.hlo import Computation, Instruction, Interference, OrderingName, Use, Value
@@ -14,6 +15,14 @@ from hlocheck.optimized._reachability import Reachability, predecessors
 
 _MOST_VALUES_IN_A_TABLE = 46_000  # Their rows take 256 MB.
 _RULES = ("executes_before", "defined_before", "use_before_definition", "live_range_strictly_before")
+
+
+class _LiveRange(NamedTuple):
+    """The computations that return a value, its reads, and the conditionals that take it second-hand."""
+
+    returners: list[Computation]
+    uses: list[Use]
+    indirect_conditionals: list[Instruction]
 
 
 class Ordering(hlo.Ordering):
@@ -33,6 +42,7 @@ class Ordering(hlo.Ordering):
         self._columns: dict[Value, int] = {}
         self._rows: list[bytes] = []
         self._queries = 0
+        self._live_ranges: dict[Value, _LiveRange] = {}
 
     def _reuse(self, matrix: Matrix, edges: Edges) -> None:
         """Share a matrix with another ordering, and take edges that may have been kept up across edits."""
@@ -47,13 +57,14 @@ class Ordering(hlo.Ordering):
         return {instruction: place for place, instruction in enumerate(self.dataflow.module.instructions())}
 
     def executes_before(self, a: Instruction, b: Instruction) -> bool:
-        met = self._tree.meet(a, b)
-        if met is None:
-            return False
-        a, a_callee, b, b_callee = met
-        if a is b:
-            is_own_result = a.opcode == "conditional" and b_callee < 0 <= a_callee
-            return is_own_result or (a.opcode in ("while", "conditional") and 0 <= a_callee < b_callee)
+        if a.parent is not b.parent:
+            met = self._tree.meet(a, b)
+            if met is None:
+                return False
+            a, a_callee, b, b_callee = met
+            if a is b:
+                is_own_result = a.opcode == "conditional" and b_callee < 0 <= a_callee
+                return is_own_result or (a.opcode in ("while", "conditional") and 0 <= a_callee < b_callee)
         if self.name == "dependency":
             return self._reachability.leads_to(a, b)
         return not a.is_root and self._places[a] < self._places[b]
@@ -104,26 +115,33 @@ class Ordering(hlo.Ordering):
         parameter = Value(user.callees[0].parameters[number], index)
         return bool(self.dataflow.uses(parameter) or self._returners(parameter))
 
+    def _live_range(self, value: Value) -> _LiveRange:
+        uses = list(filter(self._is_read, self.dataflow.uses(value)))
+        starts, conditionals = [], []
+        for user, number, _ in uses:
+            if user.opcode == "all-reduce-start":
+                starts.append(user)
+            elif user.opcode == "conditional" and user.operands[number] is not value.instruction:
+                conditionals.append(user)
+        for start in starts:
+            uses += [Use(done, 0) for done in self.aliases._reading_until(start)]
+        return _LiveRange(self._returners(value), uses, conditionals)
+
     def live_range_strictly_before(self, a: Value, b: Value) -> bool:
         if not self.defined_before(a, b):
             return False
-        returners, is_nested = self._returners(a), self._tree.is_nested
-        if self.dataflow.module.entry in returners or is_nested(b.instruction, *returners):
+        if a not in self._live_ranges:
+            self._live_ranges[a] = self._live_range(a)
+        (returners, uses, conditionals), is_nested = self._live_ranges[a], self._tree.is_nested
+        if returners and (self.dataflow.module.entry in returners or is_nested(b.instruction, *returners)):
             return False
-        uses = list(filter(self._is_read, self.dataflow.uses(a)))
-        starts = [user for user, _, _ in uses if user.opcode == "all-reduce-start"]
-        uses += [Use(done, 0) for start in starts for done in self.aliases._reading_until(start)]
-        if not all(self.use_before_definition(use, b) for use in uses):
-            return False
-        is_second_hand = any(
-            user.opcode == "conditional"
-            and user.operands[number] is not a.instruction
-            and is_nested(b.instruction, *user.callees)
-            for user, number, _ in uses
-        )
-        return not (
-            is_second_hand and any(self._is_in_later_branch(use.instruction, b.instruction) for use in uses)
-        )
+        for use in uses:
+            if not self.use_before_definition(use, b):
+                return False
+        for conditional in conditionals:
+            if is_nested(b.instruction, *conditional.callees):
+                return not any(self._is_in_later_branch(use.instruction, b.instruction) for use in uses)
+        return True
 
     def may_interfere(self, a: Value, b: Value) -> bool:
         columns = self._columns

@@ -2,22 +2,15 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
 
-from hlocheck.hlo import Computation, Index, Instruction, Module, ValueFacts
+from hlocheck.hlo import Computation, Instruction, Module, ValueFacts
+from hlocheck.hlo._ir import new_tuple
+from hlocheck.hlo._shapes import format_index
 from hlocheck.optimized._flow import FlowGraph
 from hlocheck.optimized._solver import Held
 
 SlotUse = tuple[Instruction, int, int]
 """A user, its operand number, and the slot that it uses."""
-
-new_tuple = tuple.__new__
-"""Makes a named tuple in a third of the time that calling its class takes."""
-
-
-@cache
-def _braces(index: Index) -> str:
-    return "{" + ",".join(map(str, index)) + "}"
 
 
 class ValueTable:
@@ -40,7 +33,7 @@ class ValueTable:
             if computation is module.entry:
                 self.live_out = returned
         self._paths = {i: f"{c.name}/{i.name}" for c in module.computations for i in c.instructions}
-        self._indices = indices = list(map(_braces, flow.index))
+        self._indices = indices = list(map(format_index, flow.index))
         path = self._paths.get  # The slots of a deleted instruction have none, and are never asked for.
         self.names = [path(owner, "") + indices[slot] for slot, owner in enumerate(flow.owner)]
 

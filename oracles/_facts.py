@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, reduce
+from itertools import compress
+from operator import or_
 from typing import Generic, TypeVar
 
-from hlocheck.hlo import Facts, Index, Interference, Position
+from hlocheck.hlo import Facts, Interference, Position
+from hlocheck.hlo._shapes import format_index
 from hlocheck.oracles._verdicts import Undecided
 
+_MOST_VALUES_WITHOUT_NUMPY = 300  # Importing it takes longer than checking most modules.
 _ROWS_AT_ONCE = 512
+_DIGIT_VALUES = bytes.maketrans(b"01", bytes([0, 1]))
 Storage = TypeVar("Storage", bound=Hashable)
-
-
-@lru_cache(maxsize=4096)
-def index_text(index: Index) -> str:
-    return "{" + ",".join(map(str, index)) + "}"
 
 
 class FactsIndex:
@@ -43,7 +43,7 @@ class FactsIndex:
         return self.sharing_with(value)[0]
 
     def values_at(self, position: Position) -> Sequence[str]:
-        name = position[0].path + index_text(position[1])
+        name = position[0].path + format_index(position[1])
         return (name,) if name in self.facts.values else self.held.get(name, ())
 
 
@@ -85,21 +85,38 @@ class Claims(Generic[Storage]):
 
         `written` has the buffer of each write.
         """
-        import numpy as np  # It takes longer to import than `check` does to run.
+        is_small = self._value_count <= _MOST_VALUES_WITHOUT_NUMPY
+        rivals = self._rival_writes(writes_to) if is_small else self._rival_writes_by_blocks(written)
+        compared = sum(map(writes_to.__getitem__, self._members))
+        return {
+            buffer: compared & ~(writes | writes_to[buffer])
+            for buffer, writes in zip(self._members, rivals, strict=True)
+        }
+
+    def _rival_writes(self, writes_to: Mapping[Storage, int]) -> Iterator[int]:
+        """For each buffer, the writes to those that are said to interfere with it."""
+        by_value = [0] * self._value_count
+        for buffer, members in self._members.items():
+            for number in members:
+                by_value[number] |= writes_to[buffer]
+        for partners in self._partners.values():
+            is_partner = f"{partners:b}".encode().translate(_DIGIT_VALUES)[::-1]
+            yield reduce(or_, compress(by_value, is_partner), 0)
+
+    def _rival_writes_by_blocks(self, written: Iterable[Storage | None]) -> Iterator[int]:
+        """As `_rival_writes`, though a write to no compared buffer may be among them."""
+        import numpy as np
 
         buffers = list(self._members)
         places: dict[Storage | None, int] = {buffer: place for place, buffer in enumerate(buffers)}
         place_of_write = [places.get(buffer, 0) for buffer in written]
         values = [number for members in self._members.values() for number in members]
         firsts = np.cumsum([0, *map(len, self._members.values())])[:-1]
-        compared = sum(map(writes_to.__getitem__, buffers))
-        width, free = self._value_count // 8 + 1, {}
+        width = self._value_count // 8 + 1
         for start in range(0, len(buffers), _ROWS_AT_ONCE):
             block = buffers[start : start + _ROWS_AT_ONCE]
             packed = b"".join([self._partners[buffer].to_bytes(width, "little") for buffer in block])
             by_value = np.unpackbits(np.frombuffer(packed, np.uint8).reshape(-1, width), 1, bitorder="little")
             by_buffer = np.bitwise_or.reduceat(by_value[:, values], firsts, axis=1)
-            by_write = np.packbits(by_buffer[:, place_of_write], 1, bitorder="little")
-            for buffer, row in zip(block, by_write, strict=True):
-                free[buffer] = compared & ~(int.from_bytes(row.tobytes(), "little") | writes_to[buffer])
-        return free
+            for row in np.packbits(by_buffer[:, place_of_write], 1, bitorder="little"):
+                yield int.from_bytes(row.tobytes(), "little")

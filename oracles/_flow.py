@@ -11,8 +11,9 @@ from functools import cached_property
 from itertools import islice
 
 from hlocheck.hlo import Position
+from hlocheck.hlo._shapes import format_index
 from hlocheck.oracles._executor import Run, Token
-from hlocheck.oracles._facts import FactsIndex, index_text
+from hlocheck.oracles._facts import FactsIndex
 from hlocheck.oracles._replay import NO_REPLAY, Replayer, instructions_of
 from hlocheck.oracles._routes import Plan, Route, TripCounts, find_route, plan_for
 from hlocheck.oracles._spans import CONDITION, Origin, Scope, Span, SpanGraph, members
@@ -35,7 +36,7 @@ class Flow:
         for rank, (instruction, held) in enumerate(graph.held.items()):
             path = instruction.path
             for index, origin in held.items():
-                self._positions[path + index_text(index)] = (Position(instruction, index), origin, rank)
+                self._positions[path + format_index(index)] = (Position(instruction, index), origin, rank)
 
     def unaccounted(self, index: FactsIndex, ssa_form: bool) -> Iterator[Witness | Undecided]:
         doubts = self._stale_bindings(index) if ssa_form else self._missing_writes(index)
@@ -70,7 +71,7 @@ class Flow:
 
     @cached_property
     def _write_names(self) -> list[str]:
-        return [w.position.instruction.path + index_text(w.position.index) for w in self._graph.writes]
+        return [w.position.instruction.path + format_index(w.position.index) for w in self._graph.writes]
 
     def _walks_back(self, last: Span, values: Sequence[str], cleared: set[_Search]) -> Iterator[Route]:
         """Each walk from a write to `last` that meets none of the values where it was bound for the last time."""
@@ -123,7 +124,7 @@ class Flow:
 def _replay(run: Run, plan: Plan, index: FactsIndex, ssa_form: bool) -> Witness | None:
     bound: dict[str, list[Token]] = {}
     for instruction, trips, contents, tasks_done in run.bound:
-        names = {leaf: instruction.path + index_text(leaf) for leaf in contents}
+        names = {leaf: instruction.path + format_index(leaf) for leaf in contents}
         for leaf, token in contents.items():
             bound.setdefault(names[leaf], []).append(token)
         for leaf, token in contents.items():

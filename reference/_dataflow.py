@@ -18,12 +18,11 @@ class Dataflow(hlo.Dataflow):
         self._propagate()
         self._replace_needless_phis()
 
-        defined = (value for p in everywhere for value in self._held[p] if value.position == p)
-        self._ids = {value: value_id for value_id, value in enumerate(defined)}
-        self._positions = {value: [value.position] for value in self._ids}
+        self._positions = {value: [p] for p in everywhere for value in self._held[p] if value.position == p}
+        self._ids = {value: value_id for value_id, value in enumerate(self._positions)}
         for position in everywhere:
             for value in self._held[position]:
-                if value.position != position:
+                if self._positions[value][0] != position:
                     self._positions[value].append(position)
         self._uses = {value: self._find_uses(value) for value in self._ids}
 
@@ -83,7 +82,7 @@ class Dataflow(hlo.Dataflow):
         return origins if len(origins) <= 1 else None
 
     def _find_uses(self, value: Value) -> list[Use]:
-        holders = {position.instruction for position in self._positions[value]}
+        holders = {holder for holder, _ in self._positions[value]}
         slots = (
             Use(user, number, index)
             for holder, index in self._positions[value]

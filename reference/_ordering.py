@@ -1,10 +1,10 @@
 """Order, live ranges and interference."""
 
-from functools import cache
 from itertools import combinations
 
 from hlocheck import hlo
 from hlocheck.hlo import Computation, Instruction, Interference, OrderingName, Use, Value
+from hlocheck.hlo._memo import Memo
 
 
 class Ordering(hlo.Ordering):
@@ -15,13 +15,13 @@ class Ordering(hlo.Ordering):
         self._calls = self.dataflow.call_graph
         self._entry = self.dataflow.module.entry
         # Each of these depends on one value, instruction or computation, but is asked for every pair that has it.
-        self._reads = cache(self._find_reads)
-        self._returners = cache(self._find_returners)
-        self._forwarded_to = cache(self._find_forwarded_to)
-        self._earlier = cache(self._find_earlier)
-        self._meeting_of = cache(self._find_meeting)
-        self._branch_of = cache(self._find_branch)
-        self._callers_around = cache(self._find_callers_around)
+        self._reads = Memo(self._find_reads)
+        self._returners = Memo(self._find_returners)
+        self._forwarded_to = Memo(self._find_forwarded_to)
+        self._earlier = Memo(self._find_earlier)
+        self._meeting_of = Memo(self._find_meeting)
+        self._branch_of = Memo(self._find_branch)
+        self._callers_around = Memo(self._find_callers_around)
         self._is_in = self._calls.is_nested_in
 
     # Interference
@@ -51,14 +51,14 @@ class Ordering(hlo.Ordering):
             return 1, None
         if computation := self._returned_around(a, b):
             return 1 if computation is self._entry else 2, computation
-        for use in self._reads(a):
+        for use in self._reads[a]:
             if not self.use_before_definition(use, b):
                 return 3, use
         return (4, None) if self._may_come_round(a, b) else None
 
     def _returned_around(self, a: Value, b: Value) -> Computation | None:
         """What a computation returns outlives all that happens in it, and the module's result outlives all."""
-        for computation in self._returners(a):
+        for computation in self._returners[a]:
             if computation is self._entry or self._is_in(b.instruction, computation):
                 return computation
         return None
@@ -87,10 +87,10 @@ class Ordering(hlo.Ordering):
 
     def _may_come_round(self, a: Value, b: Value) -> bool:
         """A later branch reads `a`, which was forwarded to the conditional: a loop could feed `b` back to it."""
-        for conditional in self._forwarded_to(a):
+        for conditional in self._forwarded_to[a]:
             if self._is_under(b.instruction, conditional):
                 return any(
-                    self._is_in_earlier_branch(b.instruction, use.instruction) for use in self._reads(a)
+                    self._is_in_earlier_branch(b.instruction, use.instruction) for use in self._reads[a]
                 )
         return False
 
@@ -98,7 +98,7 @@ class Ordering(hlo.Ordering):
         """The conditionals that take the value, but not straight from its defining instruction."""
         return [
             use.instruction
-            for use in self._reads(value)
+            for use in self._reads[value]
             if use.instruction.opcode == "conditional" and use.position.instruction is not value.instruction
         ]
 
@@ -144,13 +144,13 @@ class Ordering(hlo.Ordering):
 
     def executes_before(self, a: Instruction, b: Instruction) -> bool:
         if a.parent is b.parent:
-            return a in self._earlier(b)
+            return a in self._earlier[b]
         outer_a, outer_b = self._meet(a, b)
         if outer_a is not outer_b:
-            return outer_a in self._earlier(outer_b)
+            return outer_a in self._earlier[outer_b]
         if outer_a.opcode == "while":
             return self._is_in(a, outer_a.condition) and self._is_in(b, outer_a.body)
-        return outer_a.opcode == "conditional" and self._branch_of(a, outer_a) < self._branch_of(b, outer_a)
+        return outer_a.opcode == "conditional" and self._branch_of[a, outer_a] < self._branch_of[b, outer_a]
 
     def _find_earlier(self, instruction: Instruction) -> set[Instruction]:
         """What precedes an instruction within its own computation."""
@@ -170,20 +170,24 @@ class Ordering(hlo.Ordering):
         return (
             outer_a is outer_b
             and outer_a.opcode == "conditional"
-            and self._branch_of(a, outer_a) < self._branch_of(b, outer_a) < len(outer_a.callees)
+            and self._branch_of[a, outer_a] < self._branch_of[b, outer_a] < len(outer_a.callees)
         )
 
-    def _find_branch(self, instruction: Instruction, conditional: Instruction) -> int:
+    def _find_branch(self, pair: tuple[Instruction, Instruction]) -> int:
         """The conditional itself counts as following its last branch."""
+        instruction, conditional = pair
         numbers = (n for n, branch in enumerate(conditional.callees) if self._is_in(instruction, branch))
         return next(numbers, len(conditional.callees))
 
     def _meet(self, a: Instruction, b: Instruction) -> tuple[Instruction, Instruction]:
         """The two instructions, or their callers, in the innermost computation that holds both, if one does."""
-        caller_a, caller_b = self._meeting_of(a.parent, b.parent)
+        caller_a, caller_b = self._meeting_of[a.parent, b.parent]
         return caller_a or a, caller_b or b
 
-    def _find_meeting(self, a: Computation, b: Computation) -> tuple[Instruction | None, Instruction | None]:
+    def _find_meeting(
+        self, pair: tuple[Computation, Computation]
+    ) -> tuple[Instruction | None, Instruction | None]:
+        a, b = pair
         around_b = self._sole_callers(b)
         met = (
             (caller, around_b[outer]) for outer, caller in self._sole_callers(a).items() if outer in around_b
@@ -199,7 +203,7 @@ class Ordering(hlo.Ordering):
         return found
 
     def _is_under(self, instruction: Instruction, caller: Instruction) -> bool:
-        return caller in self._callers_around(instruction.parent)
+        return caller in self._callers_around[instruction.parent]
 
     def _find_callers_around(self, inner: Computation) -> set[Instruction]:
         """The instructions that call a computation in which this one is nested."""

@@ -21,6 +21,7 @@ from hlocheck._processes.child import Child, Crashed, TimedOut, describe_error
 
 _T = TypeVar("_T")
 _CALL = struct.Struct("ddq240p")  # When the call began, its seconds, its number, and who was called.
+_NO_CALL = bytes(_CALL.size)
 _SECONDS_TO_HEED_THE_ALARM = 1.0
 _POLL_SECONDS = 0.1
 
@@ -41,15 +42,13 @@ class Watch:
         self.owns_the_alarm = True
         signal.signal(signal.SIGALRM, _ring)  # Once, since setting a handler costs as much as a small call.
 
-    def record(self, callee: str = "", seconds: float = 0.0) -> None:
+    def record(self, callee: str, seconds: float) -> None:
         _CALL.pack_into(
-            self._memory,
-            0,
-            seconds and time.monotonic(),
-            seconds,
-            self.calls,
-            callee.encode(errors="replace"),
+            self._memory, 0, time.monotonic(), seconds, self.calls, callee.encode("utf-8", "replace")
         )
+
+    def record_return(self) -> None:
+        self._memory[:] = _NO_CALL
 
     @property
     def callee(self) -> str:
@@ -86,7 +85,7 @@ def guarded(question: Callable[[], _T], seconds: float, callee: str) -> _T:
     _watch.calls += 1
     if _watch.calls in _watch.fatal_calls:
         raise _watch.fatal_calls[_watch.calls]
-    if threading.current_thread() is not threading.main_thread():
+    if threading.get_ident() != threading.main_thread().ident:
         return question()  # Only the main thread hears an alarm.
     _watch.record(callee, seconds)
     handler = None if _watch.owns_the_alarm else signal.signal(signal.SIGALRM, _ring)
@@ -106,7 +105,7 @@ def guarded(question: Callable[[], _T], seconds: float, callee: str) -> _T:
         if handler is not None:
             signal.signal(signal.SIGALRM, handler)
             signal.setitimer(signal.ITIMER_REAL, *timer)
-        _watch.record()
+        _watch.record_return()
 
 
 def rehearsed(work: Callable[[], _T]) -> _T:

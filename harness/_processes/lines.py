@@ -35,7 +35,7 @@ class LineServer:
         self._running.requests += 1
         file = self._running.child.folder / f"request-{self._running.requests}{suffix}"
         try:
-            file.write_text(text, encoding="utf-8")
+            file.write_bytes(text.encode())
             answer = _as_object(self._running.exchange(os.fsencode(f"{prefix}{file}"), timeout))
             file.unlink(missing_ok=True)
         except BaseException:

@@ -1,10 +1,11 @@
 """Judges the buffer assignments that a subject offers, and the result of each pass that it runs."""
 
 from dataclasses import replace
+from typing import cast
 
 from hlocheck import hlo, optimized, oracles, planning
 from hlocheck._properties.soundness import judge
-from hlocheck._properties.trial import Answers, Trial
+from hlocheck._properties.trial import Trial
 from hlocheck._subjects.outcome import Failure, Listing, key_of
 from hlocheck._subjects.passes import PassRun, RunsPasses
 from hlocheck._subjects.subject import NoAnswer
@@ -14,12 +15,12 @@ from hlocheck.hlo._shapes import format_index
 def offered(trial: Trial) -> Failure | None:
     """The analysis's own assignment, for the module with copies. Those are ours unless it inserts them itself."""
     for ordering in trial.answers.facts.assignments:
-        if isinstance(trial.subject.analysis, hlo.InsertsCopies):
+        if trial.subject.inserts_copies:
             copied = trial.answers.with_copies(ordering)
         else:
             copied = planning.insert_copies(trial.module, optimized.Analysis(), ordering)
         try:
-            facts = Answers(trial.subject, copied).to(trial.answers.request)
+            facts = trial.answers.about(copied).to(trial.answers.request)
         except NoAnswer as lack:
             raise NoAnswer(lack.subject, replace(lack.failure, module=copied)) from None
         if (assignment := facts.assignments.get(ordering)) is None:
@@ -38,9 +39,9 @@ def offered(trial: Trial) -> Failure | None:
     return None
 
 
-def passes(trial: Trial, analysis: RunsPasses) -> Failure | None:
+def passes(trial: Trial) -> Failure | None:
     """Each pass that fails, or makes an unsafe result of a safe input. All but the last go straight to the outcome."""
-    runs = analysis.passes(trial.module, trial.is_thorough, trial.suspect)
+    runs = cast(RunsPasses, trial.subject.analysis).passes(trial.module, trial.is_thorough, trial.suspect)
     failures: dict[str, Failure] = {}
     spoiled: list[hlo.Module] = []
     while run := trial.subject.call(lambda: next(runs, None)):

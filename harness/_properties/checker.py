@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from hlocheck import hlo
 from hlocheck._processes import describe_error
@@ -37,11 +38,12 @@ _CHECKS: dict[str, Callable[[Trial], Failure | None]] = {
 PROPERTIES = tuple(_CHECKS)
 _WITHOUT_ORACLE = frozenset({"answers", "well-formed", "agreement", "incremental", "invariance"})
 _CHANGES_THE_MODULE = "changes the module"
+_NAME = attrgetter("name")
 
 
 def _outline(module: hlo.Module) -> list[object]:
     return [
-        (i.name, i.opcode, i.is_root, [source.name for source in (*i.operands, *i.control_predecessors)])
+        (i.name, i.opcode, i.is_root, *map(_NAME, i.operands), *map(_NAME, i.control_predecessors))
         for i in module.instructions()
     ]
 

@@ -7,7 +7,6 @@ from hlocheck._properties import assignments
 from hlocheck._properties.soundness import judge
 from hlocheck._properties.trial import Answers, Trial
 from hlocheck._subjects.outcome import Failure
-from hlocheck._subjects.passes import RunsPasses
 from hlocheck._subjects.subject import NoAnswer
 
 OWN_COPY_INSERTION = "own copy insertion"
@@ -16,9 +15,8 @@ OWN_COPY_INSERTION = "own copy insertion"
 
 def planned(trial: Trial) -> Failure | None:
     """The subject's own passes or assignment if it has them, and the plan that we make from its facts."""
-    analysis = trial.subject.analysis
-    if isinstance(analysis, RunsPasses) and analysis.pipeline != "default":
-        return None if _is_outside_contract(trial, "planned") else assignments.passes(trial, analysis)
+    if trial.subject.runs_passes:
+        return None if _is_outside_contract(trial, "planned") else assignments.passes(trial)
     facts = trial.answers.facts
     if facts.assignments:
         if _is_outside_contract(trial, "planned"):
@@ -33,15 +31,15 @@ def _planned_from_facts(trial: Trial) -> Failure | None:
     if _is_outside_contract(trial, "planned"):
         return None
     copied = trial.answers.with_copies(ordering)
-    if _inserts_copies(trial):
+    if trial.subject.inserts_copies:
         ordering = "sequential" if copied.is_scheduled else "dependency"
     try:
-        facts = Answers(trial.subject, copied).to(hlo.Request(orderings=(ordering,)))
+        facts = trial.answers.about(copied).under(ordering)
     except NoAnswer as lack:
         raise NoAnswer(lack.subject, replace(lack.failure, module=copied)) from None
-    oracle = oracles.Oracle(copied, target=trial.subject.target)
+    oracle = trial.oracle if copied is trial.module else oracles.Oracle(copied, target=trial.subject.target)
     verdict = oracle.planned(facts, planning.assign(copied, facts, ordering), ordering)
-    if verdict.witness and _inserts_copies(trial):
+    if verdict.witness and trial.subject.inserts_copies:
         own: oracles.Verdict | None = verdict
         if verdict.witness.kind == "assignment":  # Wrong buffers would mask whether the copies are enough.
             own = oracles.judge(copied, None, ordering, trial.subject.target or "xla-2.21")
@@ -71,10 +69,6 @@ def _rests_on(
     return any(verdict.status == "unsafe" for verdict in verdicts)
 
 
-def _inserts_copies(trial: Trial) -> bool:
-    return isinstance(trial.subject.analysis, hlo.InsertsCopies)
-
-
 def copies(trial: Trial) -> Failure | None:
     ours, theirs = trial.answers, trial.second_opinion
     if theirs is None:
@@ -94,7 +88,9 @@ def copies(trial: Trial) -> Failure | None:
     message = (
         f"{we} leaves more copies than {they}\n{we}: {len(left)} ({', '.join(left)})   {they}: {len(enough)}"
     )
-    return Failure("copies", "mismatch", message, OWN_COPY_INSERTION * _inserts_copies(trial), module=copied)
+    return Failure(
+        "copies", "mismatch", message, OWN_COPY_INSERTION * trial.subject.inserts_copies, module=copied
+    )
 
 
 def _is_outside_contract(trial: Trial, name: str) -> bool:
@@ -108,7 +104,7 @@ def _ordering_for(*sides: Answers) -> hlo.OrderingName:
     offered = [
         name for name in ("dependency", "sequential") if all(name in s.facts.interference for s in sides)
     ]
-    if any(isinstance(side.subject.analysis, hlo.InsertsCopies) for side in sides):
+    if any(side.subject.inserts_copies for side in sides):
         offered = [name for name in offered if name == "dependency"]
     if not offered:
         raise hlo.Unsupported("it offers no interference to plan with")

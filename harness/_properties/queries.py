@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from hlocheck import hlo
 from hlocheck._properties.differences import Difference
 from hlocheck._properties.trial import Answers, Trial
+from hlocheck.hlo._ir import new_tuple
 
 _SAMPLED_PAIRS = 12
 _PAIRS_ON_LARGE = 200
@@ -94,7 +95,7 @@ def _ask(
     tidy: Callable[[Any], object] | None = None,
 ) -> Asked:
     answers = starmap(getattr(asked, query), arguments)
-    return Asked(query, setting, arguments, list(map(tidy, answers) if tidy else answers))
+    return new_tuple(Asked, (query, setting, arguments, list(map(tidy, answers) if tidy else answers)))
 
 
 class _Sample:

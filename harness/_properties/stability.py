@@ -28,7 +28,7 @@ _AS_IF_LARGE_EVERY = 4
 
 
 def incremental(trial: Trial) -> Failure | None:
-    if not isinstance(trial.subject.analysis, hlo.FollowsEdits):
+    if not trial.subject.follows_edits:
         raise hlo.Unsupported("it does not follow edits")
     # The edits depend on the module alone, so that a saved finding replays. A thorough trial tries more
     # sequences, which lets a shrunk module fail again though its edits are others.

@@ -1,10 +1,11 @@
 """One module before one analysis. The properties share what it works out."""
 
 from functools import cached_property
+from typing import cast
 
 from hlocheck import hlo, planning
 from hlocheck._processes import Crashed
-from hlocheck._properties.well_formed import require_well_formed
+from hlocheck._properties.well_formed import Places, require_well_formed
 from hlocheck._subjects.outcome import Outcome
 from hlocheck._subjects.passes import PassRun
 from hlocheck._subjects.python import as_facts
@@ -32,19 +33,19 @@ class Answers:
         self._copied: dict[hlo.OrderingName, hlo.Module] = {}
 
     def to(self, request: hlo.Request) -> hlo.Facts:
-        if request not in self._given:
+        if (answer := self._given.get(request)) is None:
             try:
-                self._given[request] = self.subject.call(lambda: self._ask(request))
+                answer = self.subject.call(lambda: self._ask(request))
             except (NoAnswer, hlo.Unsupported) as error:
-                self._given[request] = error
-        answer = self._given[request]
+                answer = error
+            self._given[request] = answer
         if isinstance(answer, Exception):
             raise answer
         return answer
 
     def _ask(self, request: hlo.Request) -> hlo.Facts:
         facts = as_facts(self.subject.analysis.facts(self.module, request))
-        require_well_formed(facts, self.module, request)
+        require_well_formed(facts, self._places, request)
         return with_every_value_compared(facts, self.module)
 
     def in_mode(self, request: hlo.Request) -> hlo.Facts:
@@ -54,10 +55,40 @@ class Answers:
             raise hlo.Unsupported("it has only the default mode")
         return facts
 
+    def under(self, ordering: hlo.OrderingName) -> hlo.Facts:
+        """Facts with the pairs of this ordering, and perhaps of the other."""
+        known = self._given.get(EVERYTHING)
+        if isinstance(known, hlo.Facts) and ordering in known.interference:
+            return known
+        return self.to(hlo.Request(orderings=(ordering,)))
+
+    def about(self, module: hlo.Module) -> "Answers":
+        return self if module is self.module else Answers(self.subject, module)
+
+    def is_about(self, module: hlo.Module) -> bool:
+        return module.instruction_count == self.module.instruction_count and hlo.to_text(module) == self._text
+
     def with_copies(self, ordering: hlo.OrderingName) -> hlo.Module:
+        """By the analysis's own copy insertion if it has one, and otherwise by ours from its facts.
+
+        It is the module itself if that needs no change.
+        """
         if ordering not in self._copied:
-            self._copied[ordering] = insert_copies(self.subject, self.module, ordering)
+            if self.subject.inserts_copies:
+                inserter = cast(hlo.InsertsCopies, self.subject.analysis)
+                copied = self.subject.call(lambda: _own_copies(inserter, self.module))
+            else:
+                copied = planning.insert_copies(self.module, _Planner(self), ordering)
+            self._copied[ordering] = self.module if self.is_about(copied) else copied
         return self._copied[ordering]
+
+    @cached_property
+    def _text(self) -> str:
+        return hlo.to_text(self.module)
+
+    @cached_property
+    def _places(self) -> Places:
+        return Places(self.module)
 
     @cached_property
     def fullest_request(self) -> hlo.Request:
@@ -85,7 +116,7 @@ class Answers:
         )
         return WITHOUT_ORDER if died else self.fullest_request
 
-    @property
+    @cached_property
     def facts(self) -> hlo.Facts:
         return self.to(self.request)
 
@@ -99,25 +130,27 @@ class Answers:
         return len(positions) == len(set(positions))
 
 
-def insert_copies(subject: Subject, module: hlo.Module, ordering: hlo.OrderingName) -> hlo.Module:
-    """By the analysis's own copy insertion if it has one, and otherwise by ours from its facts."""
-    analysis = subject.analysis
-    if not isinstance(analysis, hlo.InsertsCopies):
-        return planning.insert_copies(module, subject, ordering)
+class _Planner:
+    """The analysis as copy insertion asks it. The facts of a module that has not been edited are known already."""
 
-    def own() -> hlo.Module:
-        copied = analysis.insert_copies(module)
-        try:
-            hlo.verify(copied, shapes=False)
-        except hlo.InvalidModule as error:
-            raise Crashed(f"copy insertion returns an invalid module\n{error}") from None
-        if not copied.entry.root.shape.is_compatible(module.entry.root.shape):
-            raise Crashed(
-                f"copy insertion changes the shape of the result\nIt is now {copied.entry.root.shape}."
-            )
-        return hlo.flatten(copied)
+    def __init__(self, answers: Answers) -> None:
+        self._answers = answers
 
-    return subject.call(own)
+    def facts(self, module: hlo.Module, request: hlo.Request) -> hlo.Facts:
+        if self._answers.is_about(module):
+            return self._answers.under(*request.orderings)
+        return self._answers.subject.facts(module, request)
+
+
+def _own_copies(analysis: hlo.InsertsCopies, module: hlo.Module) -> hlo.Module:
+    copied = analysis.insert_copies(module)
+    try:
+        hlo.verify(copied, shapes=False)
+    except hlo.InvalidModule as error:
+        raise Crashed(f"copy insertion returns an invalid module\n{error}") from None
+    if not copied.entry.root.shape.is_compatible(module.entry.root.shape):
+        raise Crashed(f"copy insertion changes the shape of the result\nIt is now {copied.entry.root.shape}.")
+    return hlo.flatten(copied)
 
 
 class Trial:

@@ -10,13 +10,29 @@ from hlocheck._properties.bit_matrices import first_asymmetric_row
 from hlocheck.hlo._shapes import format_index
 
 
-def require_well_formed(facts: hlo.Facts, module: hlo.Module, request: hlo.Request) -> None:
+class Places:
+    """What facts about a module may name."""
+
+    def __init__(self, module: hlo.Module) -> None:
+        root = module.entry.root
+        self.results = {root.path + suffix for suffix, _ in _parts(root.shape)}
+        self.shapes: dict[str, hlo.Shape] = {}
+        self.operands: dict[str, str] = {}
+        """The path of each operand, by its user's path and its number."""
+        for instruction in module.instructions():
+            path = instruction.path
+            for suffix, shape in _parts(instruction.shape):
+                self.shapes[path + suffix] = shape
+            for number, operand in enumerate(instruction.operands):
+                self.operands[f"{path}:{number}"] = operand.path
+
+
+def require_well_formed(facts: hlo.Facts, places: Places, request: hlo.Request) -> None:
     """Raises `MalformedFacts`. The first words of its message name the kind of fault, and the names follow."""
     try:
-        by_path = {instruction.path: instruction for instruction in module.instructions()}
-        shapes = {path + suffix: shape for path, i in by_path.items() for suffix, shape in _parts(i.shape)}
-        _check_values(facts.values, by_path, shapes, module.entry.root)
-        _check_buffers(facts.buffers or (), facts.values, shapes)
+        _check_values(facts.values, places)
+        if facts.buffers:
+            _check_buffers(facts.buffers, facts.values, places.shapes)
         for ordering, answer in facts.interference.items():
             _check_interference(ordering, answer, facts.values, wants_pairs=request.pairs)
     except (AttributeError, TypeError, ValueError) as error:
@@ -32,13 +48,8 @@ def _parts(shape: hlo.Shape) -> list[tuple[str, hlo.Shape]]:
     return [(format_index(index), subshape) for index, subshape in shape.subshapes.items()]
 
 
-def _check_values(
-    values: Mapping[str, hlo.ValueFacts],
-    by_path: Mapping[str, hlo.Instruction],
-    shapes: Mapping[str, hlo.Shape],
-    root: hlo.Instruction,
-) -> None:
-    results = {root.path + suffix for suffix, _ in _parts(root.shape)}
+def _check_values(values: Mapping[str, hlo.ValueFacts], places: Places) -> None:
+    results, shapes, operands = places.results, places.shapes, places.operands
     held: set[str] = set()
     for name, (listed, uses, _, live_out) in values.items():
         positions = set(listed)
@@ -59,7 +70,8 @@ def _check_values(
                 f"For {name}, live_out is {live_out}.",
             )
         for use in uses or ():
-            if _used_position(use, by_path) not in positions:
+            slot, brace, index = use.partition("{")
+            if slot not in operands or operands[slot] + brace + index not in positions:
                 _fail(
                     "a value is used through an operand that does not hold it",
                     f"{name} is said to be used at {use}.",
@@ -70,15 +82,6 @@ def _check_values(
     empty = [position for position in shapes.keys() - held if shapes[position].element_type == "token"]
     if empty and any(shapes[position].element_type == "token" for position in held):
         _fail("a token's position holds no value", f"No value lists the position {min(empty)}.")
-
-
-def _used_position(use: str, by_path: Mapping[str, hlo.Instruction]) -> str | None:
-    path, _, slot = use.partition(":")
-    number, brace, index = slot.partition("{")
-    try:
-        return by_path[path].operands[int(number)].path + brace + index
-    except (LookupError, ValueError):
-        return None
 
 
 def _check_buffers(

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, TypeVar
 
 from hlocheck import hlo
 from hlocheck._processes import Crashed, TimedOut, describe_error
 from hlocheck._processes.guard import guarded
 from hlocheck._subjects.outcome import Failure, gist
+from hlocheck._subjects.passes import RunsPasses
 from hlocheck._subjects.python import as_facts
 
 _T = TypeVar("_T")
@@ -36,6 +38,19 @@ class Subject:
     def target(self) -> str | None:
         """The XLA version and back end whose rules it follows, such as `xla-2.21`, if it says."""
         return getattr(self.analysis, "target", None)
+
+    @cached_property
+    def inserts_copies(self) -> bool:
+        return isinstance(self.analysis, hlo.InsertsCopies)
+
+    @cached_property
+    def follows_edits(self) -> bool:
+        return isinstance(self.analysis, hlo.FollowsEdits)
+
+    @cached_property
+    def runs_passes(self) -> bool:
+        """Whether it runs a pipeline of a compiler's passes, and not only copy insertion."""
+        return isinstance(self.analysis, RunsPasses) and self.analysis.pipeline != "default"
 
     def offers(self, offer: Offer) -> bool:
         offered: Collection[str] = getattr(self.analysis, "offers", ())
@@ -70,7 +85,7 @@ class Subject:
 
 def with_every_value_compared(facts: hlo.Facts, module: hlo.Module) -> hlo.Facts:
     """A value that interference covers but does not list has no partners. That claim must not go unchecked."""
-    if not facts.interference:
+    if all(not facts.values.keys() - answer.names for answer in facts.interference.values()):
         return facts
     covered = {
         computation.name for computation in filter(hlo.CallGraph(module).is_control_flow, module.computations)

@@ -132,7 +132,9 @@ def test_right_facts_and_plans_are_safe_and_claim_something(ordering):
     assert min(premises[number] for number in range(5)) > 10 and premises[2] < len(MODULES), premises
 
 
-def test_free_writes_by_blocks_are_those_of_free_pairs(ordering, monkeypatch):
+@pytest.mark.parametrize("most_without_numpy", [0, 10_000])
+def test_free_writes_are_those_of_free_pairs(ordering, most_without_numpy, monkeypatch):
+    monkeypatch.setattr(_facts, "_MOST_VALUES_WITHOUT_NUMPY", most_without_numpy)
     monkeypatch.setattr(_facts, "_ROWS_AT_ONCE", 3)
     for module in MODULES:
         reading = Oracle(module)._read(optimized.Analysis().facts(module, hlo.Request()))

@@ -54,6 +54,15 @@ def test_the_counts_of_the_compilers_bugs_add_up():
     assert sum(map(int, counts)) == len(re.findall(r"(?m)^\| [CG]PU \| ", text_of("bugs.md"))) > 0
 
 
+def test_the_readme_has_the_counts_of_the_bug_lists():
+    cpu, card, host, dump, _, *passes = map(
+        int, re.findall(r"(?m)^\| [A-Z].* \| (\d+) \|$", text_of("bugs.md"))
+    )
+    results = text_of("../README.md").partition("## Results")[2].split("\n- ")[1:3]
+    stated = re.findall(r"(?<![\w.])(\d+) ", " ".join(" ".join(results).split()))
+    assert list(map(int, stated)) == [cpu + card + host + dump, cpu, card, host, dump, *passes]
+
+
 def text_of(page):
     return (DOCS / page).read_text(encoding="utf-8")
 

@@ -175,7 +175,7 @@ class Campaign:
         run, origin = self._run, self._origin(draw)
         draw.numbers = draw.numbers[1:]
         checked = self._with_death(job, checked, origin)
-        run.tally.add(checked.outcome, checked.features)
+        run.tally.add(checked.outcome, checked.features, origin)
         self._triage.sight(checked.findings, run.seconds, run.tally.inputs)
         self._take_the_rest(checked, origin, Path())
 

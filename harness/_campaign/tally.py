@@ -25,12 +25,13 @@ class Tally:
     checked: Counter[str] = field(default_factory=Counter)
     premises: Counter[str] = field(default_factory=Counter)
     why_undecided: Counter[str] = field(default_factory=Counter)
+    first_undecided: dict[str, str] = field(default_factory=dict)  # By reason: where that input came from.
     why_skipped: Counter[str] = field(default_factory=Counter)
     why_outside_contract: str = ""  # The first reason given.
     why_not_checked: dict[str, str] = field(default_factory=dict)  # By property: the first reason given.
     counts: dict[str, float] = field(default_factory=dict)
 
-    def add(self, outcome: Outcome, features: Iterable[str] = ()) -> None:
+    def add(self, outcome: Outcome, features: Iterable[str] = (), origin: str = "") -> None:
         is_skipped = not (outcome._checked or outcome.undecided)
         self.inputs += 1
         self.failing += bool(outcome.failures)
@@ -42,7 +43,10 @@ class Tally:
         self.features.update(features)
         self.checked.update(outcome._checked)
         self.premises.update(outcome._premises)
-        self.why_undecided.update([_brief(f"{name}: {why}") for name, why in outcome.undecided.items()][:1])
+        for reason in [_brief(f"{name}: {why}") for name, why in outcome.undecided.items()][:1]:
+            self.why_undecided[reason] += 1
+            if origin:
+                self.first_undecided.setdefault(reason, origin)
         self.why_skipped.update([_brief(why) for why in outcome.skipped.values()][:is_skipped])
         for name, why in (*outcome.skipped.items(), *outcome.undecided.items()):
             if name not in self.why_not_checked:

@@ -8,7 +8,10 @@ from __future__ import annotations
 from hlocheck import hlo
 from hlocheck.oracles import Witness
 
-PLAIN_CLOBBER = "a value is overwritten while it is still needed"
+_PLAIN_CLOBBER = "a value is overwritten while it is still needed"
+_RESULT_CLOBBERED = "an array that the module returns is overwritten"
+OF_ANY_PASS = (_PLAIN_CLOBBER, _RESULT_CLOBBERED)
+"""The causes that say too little to tell which pass is guilty."""
 _VIEWS = ("bitcast", "reshape")
 _IN_PLACE = ("dynamic-update-slice", "scatter", "sort")
 
@@ -17,7 +20,7 @@ def cause_of(witness: Witness) -> str:
     writer = witness.intruder.instruction if witness.intruder else None
     if writer is None or witness.intruder is None:
         return (
-            PLAIN_CLOBBER
+            _PLAIN_CLOBBER
             if witness.kind == "clobber"
             else f"the storage has a fault of the kind {witness.kind}"
         )
@@ -33,7 +36,9 @@ def cause_of(witness: Witness) -> str:
         return "a recomputed value overwrites a live one"
     if witness.kind == "assignment":
         return f"a {_operation(witness.intruder)} is not given the storage that it needs"
-    return "a constant or an argument is overwritten" if witness.kind == "read-only" else PLAIN_CLOBBER
+    if witness.kind == "read-only":
+        return "a constant or an argument is overwritten"
+    return _PLAIN_CLOBBER if witness.reader else _RESULT_CLOBBERED
 
 
 def _overwrites_what_it_reads(output: hlo.Position, path: tuple[hlo.Instruction, ...]) -> str:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from hlocheck import hlo
 from hlocheck._compilers.blame import pass_that_changes_results
 from hlocheck._compilers.causes import cause_of
-from hlocheck._compilers.client import Broke, Client, Refused, scratch_folder
+from hlocheck._compilers.client import Broke, Client, Refused, StillFolding, scratch_folder
 from hlocheck._compilers.properties import COMPILES, RESULTS, STORAGE
 from hlocheck._jax import Compiler
 from hlocheck._jax.judging import judge_compiled
@@ -36,6 +36,8 @@ def check(client: Client, program: Program, *, full: bool, run: bool) -> Outcome
         place = re.findall(r"(?m)^in (xla::.*)", str(error))[:2]
         message = f"on {program.compiler}, XLA fails: {gist(str(error))}\n{error}"
         outcome.failures.append(Failure(COMPILES, "crash", message, " in ".join([gist(str(error)), *place])))
+    except StillFolding as error:
+        outcome.undecided[COMPILES] = str(error)
     except TimedOut as error:
         outcome._checked.add(COMPILES)
         outcome.failures.append(Failure(COMPILES, "timeout", f"on {program.compiler}, XLA hangs\n{error}"))

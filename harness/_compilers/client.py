@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hlocheck._jax import Flags, host_only_environment
-from hlocheck._processes import Crashed, LineServer
+from hlocheck._processes import Crashed, LineServer, TimedOut
 from hlocheck.generators.programs import Program, Type
 
 # JAX keeps something of every program that it has traced.
@@ -29,6 +29,10 @@ class Refused(Exception):
 
 class Broke(Exception):
     """XLA aborted, or gave an error, on a program that JAX had accepted."""
+
+
+class StillFolding(TimedOut):
+    """XLA ran out of time while it computed a large constant. It warns that this can be slow, so it is no hang."""
 
 
 class Numbers(NamedTuple):
@@ -85,6 +89,10 @@ class Client:
                 answer = self._server.ask(json.dumps(request), self._timeout, suffix=".json")
             except Crashed as error:
                 raise Broke(_last_words(log.read()) or str(error)) from None
+            except TimedOut:
+                if _is_still_folding(log.read()):
+                    raise StillFolding("XLA was still folding a large constant when time ran out") from None
+                raise
         if "refused" in answer:
             raise Refused(answer["refused"])
         if "failed" in answer:
@@ -98,6 +106,11 @@ class Client:
 def scratch_folder() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="hlocheck-") as folder:
         yield Path(folder)
+
+
+def _is_still_folding(log: str) -> bool:
+    """XLA's `SlowOperationAlarm` logs when it fires, and again when the operation ends."""
+    return log.rfind("] Constant folding an instruction is taking") > log.rfind("The operation took")
 
 
 def _last_words(log: str) -> str:

@@ -5,6 +5,8 @@ from functools import cache
 from pathlib import Path
 
 from hlocheck._campaign.findings import Saved
+from hlocheck._compilers.properties import COMPILES
+from hlocheck.generators.programs import Program
 from hlocheck.hlo._text.files import read_text
 
 BASELINES = {f"jaxlib-{back_end}": Path(__file__).with_name("bugs") / back_end for back_end in ("gpu", "cpu")}
@@ -24,13 +26,19 @@ def title_of(bug: Saved) -> str:
     return bug.text.splitlines()[1].partition(": ")[2]
 
 
-def bugs_like(title: str, guilty_pass: str) -> list[Saved]:
-    """The known bugs with this pass and title, on whichever device of the back end."""
-    return [
+def bugs_like(title: str, guilty_pass: str, program: Program) -> list[Saved]:
+    """The known bugs with this pass and title, on whichever device of the back end.
+
+    Where several have both, the flags that the program needs tell them apart. A failure of the compiler is known
+    by its message alone, since the pass that notices it varies with the version.
+    """
+    alike = [
         bug
         for bug in all_bugs()
-        if bug.field("Pass") == guilty_pass and _without_device(title_of(bug)) == _without_device(title)
+        if _without_device(title_of(bug)) == _without_device(title)
+        and (bug.field("Pass") == guilty_pass or bug.failed_property == COMPILES)
     ]
+    return [bug for bug in alike if Program.parse(bug.text).options == program.options] or alike
 
 
 def _without_device(title: str) -> str:

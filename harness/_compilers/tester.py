@@ -13,7 +13,7 @@ from hlocheck._campaign.findings import Finding, without_header
 from hlocheck._campaign.tally import Tally
 from hlocheck._campaign.tester import Case, Tester
 from hlocheck._compilers import blame, checks, known
-from hlocheck._compilers.causes import PLAIN_CLOBBER
+from hlocheck._compilers.causes import OF_ANY_PASS
 from hlocheck._compilers.client import Broke, Client, Refused
 from hlocheck._compilers.properties import RESULTS, STORAGE, chosen
 from hlocheck._jax import Compiler
@@ -158,7 +158,7 @@ class CompilerTester(Tester[Program]):
         flags = flags or ("the file's own flags, if any" if input.edited else "default flags")
         how = f"Compiled by jaxlib {self._compiler.version} with full code generation and {flags}."
         lines = [finding.message, how, *[f"Pass: {guilty}"] * bool(guilty)]
-        listed = known.bugs_like(finding.message.splitlines()[0], guilty)
+        listed = known.bugs_like(finding.message.splitlines()[0], guilty, input)
         return replace(
             finding,
             message="\n".join(lines),
@@ -181,16 +181,15 @@ class CompilerTester(Tester[Program]):
         Any pass can cause a plain clobber, and only a shrunk sighting's pass is known.
         """
         lacks_numbers = known.property == STORAGE and not (self._compiler.gpu or known.trigger)
-        return (
-            known.size <= FEW_STATEMENTS and not lacks_numbers and not known.keys[0].endswith(PLAIN_CLOBBER)
-        )
+        return known.size <= FEW_STATEMENTS and not lacks_numbers and not known.keys[0].endswith(OF_ANY_PASS)
 
     def exporters(self) -> Mapping[str, Callable[[Export[Program]], str]]:
         return {BUG_REPORT: self._bug_report}
 
     def _bug_report(self, export: Export[Program]) -> str:
         facts = {"jaxlib": self._compiler.version, "Compiled for": export.input.compiler}
-        for bug in known.bugs_like(export.finding.message.splitlines()[0], export.finding.guilty_pass):
+        title = export.finding.message.splitlines()[0]
+        for bug in known.bugs_like(title, export.finding.guilty_pass, export.input):
             facts |= {f"{name} of the listed bug": bug.field(name) for name in known.FIELDS[1:]}
         return bug_report(
             export, facts, language="python", how_to_run=shlex.join(["python", export.file_name])

@@ -11,7 +11,7 @@ import numpy as np
 from hlocheck import hlo
 from hlocheck._confirm.client import Array, Executable, dtype_of
 from hlocheck._confirm.cublas import matrix_product
-from hlocheck._confirm.rewrite import MATRIX_PRODUCTS, for_the_client
+from hlocheck._confirm.rewrite import MATRIX_PRODUCTS, for_the_client, is_silent_call
 
 Value = Any
 """An array, None for a token, or a tuple of values."""
@@ -98,6 +98,8 @@ class Evaluation:
                 return operands[0][instruction.opcode == "async-done"]
             case "custom-call" if instruction.attributes["custom_call_target"].strip('"') in MATRIX_PRODUCTS:
                 return matrix_product(instruction, operands)
+            case "custom-call" if is_silent_call(instruction):
+                return assemble(instruction.shape, iter(()))
             case "after-all":
                 return None
             case "fusion" | "call":

@@ -16,9 +16,16 @@ _PROMISES = ("indices_are_sorted", "unique_indices")
 _ANNOTATIONS = ("metadata", "sharding", "frontend_attributes", "parameter_replication")
 
 
-def obstacle(module: Module) -> str | None:
+def is_silent_call(instruction: Instruction) -> bool:
+    """A custom call that gives no array, such as a debug callback. The numbers are the same without it."""
+    return instruction.opcode == "custom-call" and not instruction.shape.array_indices
+
+
+def obstacle(module: Module, *, skips_silent_calls: bool = False) -> str | None:
     """Why the module has no numbers that one CPU could be held to."""
     for instruction in module.instructions():
+        if skips_silent_calls and is_silent_call(instruction):
+            continue
         name, opcode = instruction.name, instruction.opcode
         target = instruction.attributes.get("custom_call_target", "").strip('"')
         if opcode.startswith(_NEEDS_A_PEER):

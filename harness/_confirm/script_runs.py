@@ -54,7 +54,7 @@ def on_host(script: Script, compiler: Compiler, seed: int) -> Iterator[Run]:
         flags = {**script.options, **DUMP_FLAGS, "xla_dump_large_constants": True}
         compile_to(Path(folder), lowered, compiler, flags, full=True)
         module, assignment = read_compiled(Path(folder))
-        if reason := obstacle(module):
+        if reason := obstacle(module, skips_silent_calls=True):
             raise CannotRun(reason)
         kernels = kernels_of(module, Path(folder))
     on_bytes = partial(OnAssignedBytes, assignment)

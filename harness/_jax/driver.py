@@ -135,10 +135,10 @@ def compile_to(
         gets_no_call = is_exact or compiler.gpu or lowering.compile_args["num_devices"] > 1
         with nullcontext() if gets_no_call else _with_an_unknown_call(lowering.stablehlo()):
             _compile(lowering, compiler, every_flag)
-    except jax.errors.JaxRuntimeError as error:
+    except RuntimeError as error:  # Not all of XLA's errors come as a `JaxRuntimeError`.
         stopped_on_purpose = not full and any(folder.glob("*-buffer-assignment.txt"))
         if not (stopped_on_purpose and (compiler.gpu or _UNKNOWN_CALL in str(error))):
-            raise CompilerFailed(str(error).strip()) from None
+            raise CompilerFailed(str(error).strip().removeprefix("Bad StatusOr access: ")) from None
 
 
 @contextmanager

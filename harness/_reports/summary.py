@@ -13,6 +13,7 @@ _MOST_REASONS = 5
 
 def as_json(run: Run) -> dict[str, Any]:
     tally = run.tally
+    reasons = dict(tally.why_undecided.most_common(10))
     summary = {
         "modules": tally.inputs,
         "seconds": round(run.seconds, 3),
@@ -20,7 +21,10 @@ def as_json(run: Run) -> dict[str, Any]:
         "findings": [_finding_json(entry) for entry in run.store.entries],
         "outside_contract": tally.outside_contract,
         "skipped": tally.skipped,
-        "why_undecided": dict(tally.why_undecided.most_common(10)),
+        "why_undecided": reasons,
+        "first_undecided": {
+            why: tally.first_undecided[why] for why in reasons if why in tally.first_undecided
+        },
         "why_not_checked": why_not_checked(run),
         "interrupted": run.is_interrupted,
         **({"problem": run.problem} if run.problem else {}),
@@ -137,7 +141,9 @@ def remarks(run: Run) -> dict[str, list[str]]:
         unchecked.setdefault(why, []).append(name)
 
     def reasons(counts: Counter[str]) -> list[str]:
-        return [f"{counted(count, noun)}: {why}" for why, count in counts.most_common(_MOST_REASONS)]
+        firsts = {why: f" (first: {origin})" for why, origin in tally.first_undecided.items()}
+        commonest = counts.most_common(_MOST_REASONS)
+        return [f"{counted(count, noun)}: {why}{firsts.get(why, '')}" for why, count in commonest]
 
     in_part = (
         f"{counted(tally.outside_contract, noun)} broke an assumption that an analysis may make, so what rests on it "

@@ -15,7 +15,7 @@ def test_a_stored_finding_is_short_complete_and_in_the_docs(bug):
     assert program.statements <= 8 and not program.edited
     assert program.compiler.startswith(bug.path.parent.name)
     assert all(map(bug.field, known.FIELDS))
-    assert known.bugs_like(known.title_of(bug), bug.field("Pass")) == [bug]
+    assert known.bugs_like(known.title_of(bug), bug.field("Pass"), program) == [bug]
     docs = "".join(page.read_text("utf-8") for page in (REPOSITORY / "docs").glob("*.md"))
     assert f"{bug.path.parent.name}/{bug.path.name})" in docs
 

@@ -34,11 +34,20 @@ def stored(back_end):
 def test_stored_findings_fail_as_their_headers_say(back_end):
     bugs, present = stored(back_end)
     _, summary = summary_of("test", *(bug.path for bug in bugs), "--compiler", back_end)
-    found = {Path(each["file"]): (each["pass"], each.get("listed_as")) for each in summary["findings"]}
+    found = {Path(each["file"]): each.get("listed_as") for each in summary["findings"]}
     assert len(present) >= 2 and summary["undecided"] == 0
-    assert found == {bug.path: (bug.field("Pass"), bug.path.stem) for bug in present}
+    assert found == {bug.path: bug.path.stem for bug in present}
     assert all(each["instructions"] <= 8 for each in summary["findings"])
     assert all(("[listed" in each["title"]) for each in summary["findings"])
+    assert summary["skipped"] == 0
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize("name", ["result-updated-in-a-branch", "result-lost-with-regions"])
+def test_a_stored_finding_gives_wrong_numbers_with_jax_alone(name):
+    script, environment = known.BASELINES["jaxlib-cpu"] / f"{name}.py", {**os.environ, "JAX_PLATFORMS": "cpu"}
+    ran = subprocess.run([sys.executable, script], capture_output=True, text=True, env=environment)
+    assert ran.returncode == 1 and "1 of 8 elements differ" in ran.stdout
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
-"""What is read off a witness."""
+"""What is read off a witness, or off XLA's log."""
 
 from hlocheck import hlo, oracles
 from hlocheck._compilers.causes import cause_of
+from hlocheck._compilers.client import _is_still_folding
 
 RECOMPUTED = """
 HloModule m, is_scheduled=true
@@ -20,3 +21,18 @@ ENTRY main {
 def test_a_read_by_a_recomputed_value_is_a_cause_of_its_own():
     witness = oracles.judge(hlo.parse(RECOMPUTED)).witness
     assert cause_of(witness) == "a recomputed value reads an operand that has been overwritten"
+
+
+def test_a_spoiled_result_is_a_cause_of_its_own():
+    text = RECOMPUTED.replace("tuple(update, sum.remat)", "tuple(update, own)").replace("own, own", "x, x")
+    assert (
+        cause_of(oracles.judge(hlo.parse(text)).witness) == "an array that the module returns is overwritten"
+    )
+
+
+def test_a_constant_is_being_folded_until_the_alarm_says_how_long_it_took():
+    alarm = "Constant folding an instruction is taking > 1s:\n"
+    fired = f"E1226 12:19:09.730455 12143 slow_operation_alarm.cc:74] {alarm}"
+    ended = f"E1226 12:19:11.730455 12143 slow_operation_alarm.cc:140] The operation took 3s\n{alarm}"
+    logs = ["", fired, fired + ended, fired + ended + fired]
+    assert list(map(_is_still_folding, logs)) == [False, True, False, True]

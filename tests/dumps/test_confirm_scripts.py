@@ -46,6 +46,12 @@ def test_a_window_of_a_reshape_is_wrong_in_some_orders_only(script):
     assert wrong == {"ascending": True, "descending": False, "random": True}
 
 
+def test_a_callback_that_returns_nothing_is_left_out(cli):
+    stored = REPOSITORY / "harness" / "_compilers" / "bugs" / "gpu" / "result-updated-with-regions.py"
+    (report,) = cli("confirm", "--json", stored).lines
+    assert report["differs"] and report["method"] in ("instructions", "device")
+
+
 def test_two_results_on_one_buffer_are_wrong_on_the_assigned_bytes():
     import numpy as np
 

@@ -103,13 +103,6 @@ def test_the_default_pipeline_has_no_bug_of_the_later_passes(xla, name):
     assert finding_on(hlo.parse(BASELINE[name].text), xla) is None
 
 
-@pytest.mark.jax
-@pytest.mark.parametrize("name", ["root-copy-removed", "region-root-overwritten"])
-def test_jax_gives_the_wrong_numbers_that_the_list_claims(name):
-    result = run("confirm", REPOSITORY / "tests/xla/jax" / f"{name}.py")
-    assert result.returncode == 1 and "is 99 and should be" in result.stdout
-
-
 @pytest.mark.xla
 def test_each_difference_has_the_cause_that_it_is_listed_under():
     names = [name for name in DIFFERENCES if BASELINE[name].failed_property != "copies"]

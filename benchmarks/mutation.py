@@ -4,22 +4,18 @@ Each mutant of a random sample meets the modules of one campaign, checked as `fu
 fails. Survivors that mutation_equivalent.tsv lists are left out of the score. Exits 1 if the score is below 99%.
 """
 
-import csv
-import hashlib
 import importlib
 import multiprocessing
 import resource
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from importlib.machinery import SourceFileLoader
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
 
 import click
-from mutation_operators import Mutant, mutants_of
+from mutation_operators import Mutant, equivalents_in, mutants_of, sample_of
 
 from hlocheck import hlo, optimized, reference
 from hlocheck._modules.sources import RandomModules
@@ -41,14 +37,9 @@ MODULES_FOR_AN_EQUIVALENT = 30
 def import_mutated(mutant: Mutant) -> Any:
     """A second import of the package. The first stays as it is, for whoever holds it."""
     package = f"hlocheck.{mutant.path.parent.name}"
-    get_code = SourceFileLoader.get_code
-
-    def mutated_code(loader: SourceFileLoader, name: str) -> Any:
-        return mutant.compiled() if Path(loader.path) == mutant.path else get_code(loader, name)
-
     for name in [name for name in sys.modules if name.startswith(package)]:
         del sys.modules[name]
-    with mock.patch.object(SourceFileLoader, "get_code", mutated_code):
+    with mutant.installed():
         return importlib.import_module(package)
 
 
@@ -109,12 +100,6 @@ def in_own_process(mutant: Mutant, modules: Sequence[hlo.Module]) -> Death | Non
     return death
 
 
-def read_equivalents() -> dict[str, str]:
-    with Path(__file__).with_name("mutation_equivalent.tsv").open(encoding="utf-8", newline="") as file:
-        rows = csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
-        return {row["mutant"]: row["reason"] for row in rows}
-
-
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, metavar="[MUTANT]...")
 @click.option("--sample", "size", default=240, show_default=True, help="How many mutants to draw.")
@@ -125,11 +110,9 @@ def main(names: tuple[str, ...], size: int, seed: int, count: int) -> None:
         path for package in PACKAGES.values() for path in sorted(Path(package.__path__[0]).glob("_*.py"))
     ]
     every = [mutant for path in files for mutant in mutants_of(path)]
-    # Drawn by hash, so that an edit to one file leaves the rest of the sample as it was.
-    every.sort(key=lambda mutant: hashlib.sha256(f"{seed} {mutant.name}".encode()).digest())
-    sample = [mutant for mutant in every if mutant.name in names] if names else every[:size]
+    sample = sample_of(every, names, size, seed)
     modules = [RandomModules().draw(seed, number).input for number in range(count)]
-    equivalents = read_equivalents()
+    equivalents = equivalents_in("mutation_equivalent.tsv")
     fates, survivors = Counter[str](), 0
     for mutant in sample:
         is_listed = mutant.name in equivalents

@@ -6,8 +6,6 @@ mutation_judge_equivalent.tsv lists are left out of the score. Exits 1 if the sc
 """
 
 import ast
-import csv
-import hashlib
 import json
 import os
 import resource
@@ -17,15 +15,13 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from importlib import import_module
-from importlib.machinery import SourceFileLoader
 from itertools import groupby
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import click
 import pytest
-from mutation_operators import Mutant, mutants_of
+from mutation_operators import Mutant, equivalents_in, mutants_of, sample_of
 
 ROOT = Path(__file__).resolve().parent.parent
 FILES = [
@@ -86,12 +82,7 @@ def tests_for(mutant: Mutant, surveyed: Any) -> list[str]:
 
 def fails(mutant: Mutant, tests: Sequence[str]) -> bool:
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
-    get_code = SourceFileLoader.get_code
-
-    def mutated_code(loader: SourceFileLoader, name: str) -> Any:
-        return mutant.compiled() if Path(loader.path).resolve() == mutant.path else get_code(loader, name)
-
-    with mock.patch.object(SourceFileLoader, "get_code", mutated_code):
+    with mutant.installed():
         # A file at a time, so that a mutant which dies early does not wait for the rest to be collected.
         return any(
             pytest.main([*PYTEST, *same]) for _, same in groupby(tests, lambda test: test.partition("::")[0])
@@ -128,11 +119,9 @@ def main(names: tuple[str, ...], size: int, seed: int, kept: Path | None) -> Non
             raise click.ClickException("the tests fail with no mutant")
         surveyed = json.loads(kept.read_text(encoding="utf-8"))
     every = [mutant for path in FILES for mutant in mutants_of(path) if not is_wording(mutant)]
-    every.sort(key=lambda mutant: hashlib.sha256(f"{seed} {mutant.name}".encode()).digest())
-    with Path(__file__).with_name("mutation_judge_equivalent.tsv").open(encoding="utf-8", newline="") as file:
-        listed = {row["mutant"] for row in csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)}
+    listed = equivalents_in("mutation_judge_equivalent.tsv")
     verdicts = []
-    for mutant in [mutant for mutant in every if mutant.name in names] if names else every[:size]:
+    for mutant in sample_of(every, names, size, seed):
         if mutant.name in listed:
             verdicts.append("equivalent")
         else:

@@ -1,13 +1,17 @@
 """Mutants of a Python file: each changes one operator, constant or statement."""
 
 import ast
+import csv
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass, field
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 _OPERATORS: dict[type, type] = {
     ast.Eq: ast.NotEq, ast.NotEq: ast.Eq, ast.Is: ast.IsNot, ast.IsNot: ast.Is, ast.In: ast.NotIn, ast.NotIn: ast.In,
@@ -35,8 +39,19 @@ class Mutant:
     def place(self) -> str:
         return f"{self.path.parent.name}/{self.path.name}:{self.line}"
 
-    def compiled(self) -> Any:
-        """Changes the tree that the file's mutants share, so call it in a process of its own."""
+    def installed(self) -> AbstractContextManager[object]:
+        """While this lasts, an import of the file gives the mutant.
+
+        That changes the tree which the file's mutants share, so use it in a process of its own.
+        """
+        get_code = SourceFileLoader.get_code
+
+        def mutated_code(loader: SourceFileLoader, name: str) -> Any:
+            return self._compiled() if Path(loader.path).samefile(self.path) else get_code(loader, name)
+
+        return mock.patch.object(SourceFileLoader, "get_code", mutated_code)
+
+    def _compiled(self) -> Any:
         old, new = self.old, self.new
 
         class Swap(ast.NodeTransformer):
@@ -46,6 +61,18 @@ class Mutant:
         tree = ast.fix_missing_locations(Swap().visit(self.tree))
         assert isinstance(tree, ast.Module)
         return compile(tree, self.path, "exec")
+
+
+def sample_of(mutants: Iterable[Mutant], names: Collection[str], size: int, seed: int) -> list[Mutant]:
+    """Those named, or else some drawn by hash, so that an edit to one file leaves the rest of the sample as it was."""
+    drawn = sorted(mutants, key=lambda mutant: hashlib.sha256(f"{seed} {mutant.name}".encode()).digest())
+    return [mutant for mutant in drawn if mutant.name in names] if names else drawn[:size]
+
+
+def equivalents_in(file_name: str) -> set[str]:
+    """The names of the mutants that a table beside this file lists."""
+    with Path(__file__).with_name(file_name).open(encoding="utf-8", newline="") as file:
+        return {row["mutant"] for row in csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)}
 
 
 def mutants_of(path: Path) -> Iterator[Mutant]:

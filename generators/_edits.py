@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import count
+from itertools import count, filterfalse
 from random import Random
 
 from hlocheck import hlo
 from hlocheck.generators._choosers import Chooser, RandomChooser
 from hlocheck.generators._rewrite import is_chained
-from hlocheck.generators._shapes import CONTEXT, TOKEN, has_pinned
+from hlocheck.generators._shapes import CONTEXT, INDEX, TOKEN, has_pinned
 from hlocheck.hlo import CallGraph, Change, Computation, Instruction, Module, Shape
+from hlocheck.hlo._memo import Memo
 
 _TRIES = 30
-_Edit = Callable[[Computation, Chooser, str], Change | None]
+_IsTied = Callable[[Instruction], bool]
+_Edit = Callable[[Computation, Chooser, str, _IsTied], Change | None]
 
 
 def random_edit(module: Module, rng: Random) -> Change | None:
@@ -25,11 +27,12 @@ def edits(module: Module, chooser: Chooser) -> Iterator[Change | None]:
     editable = list(filter(CallGraph(module).is_control_flow, module.computations))
     taken = {instruction.name for instruction in module.instructions()}
     taken |= {computation.name for computation in module.computations}
+    is_tied = Memo(_is_tied).__getitem__
     for number in count(len(taken)):
         if (name := f"e{number}") not in taken:
             sizes = [len(computation.instructions) + 4 for computation in editable]
             tries = (
-                chooser.choice(_EDITS)(chooser.weighted(editable, sizes), chooser, name)
+                chooser.choice(_EDITS)(chooser.weighted(editable, sizes), chooser, name, is_tied)
                 for _ in range(_TRIES)
             )
             yield next(filter(None, tries), None)
@@ -54,41 +57,40 @@ def _has_send_or_recv(shape: Shape) -> bool:
     return shape.elements[1:] == (CONTEXT, TOKEN) or any(map(_has_send_or_recv, shape.elements))
 
 
-def _free(instructions: list[Instruction]) -> list[Instruction]:
-    return [instruction for instruction in instructions if not _is_tied(instruction)]
-
-
-def _slot(computation: Computation, chooser: Chooser) -> tuple[Instruction, int] | None:
-    free = set(_free(computation.instructions))
+def _slot(computation: Computation, chooser: Chooser, is_tied: _IsTied) -> tuple[Instruction, int] | None:
     slots = [
         (user, number)
         for user in computation.instructions
         for number, operand in enumerate(user.operands)
-        if operand in free
+        if not is_tied(operand)
     ]
     return chooser.choice(slots) if slots else None
 
 
-def _replace_operand(computation: Computation, chooser: Chooser, name: str) -> Change | None:
-    if slot := _slot(computation, chooser):
+def _replace_operand(
+    computation: Computation, chooser: Chooser, name: str, is_tied: _IsTied
+) -> Change | None:
+    if slot := _slot(computation, chooser, is_tied):
         user, number = slot
-        earlier = _free(computation.instructions[: computation.instructions.index(user)])
+        earlier = filterfalse(is_tied, computation.instructions[: computation.instructions.index(user)])
         old = user.operands[number]
         if others := [other for other in earlier if other.shape == old.shape and other is not old]:
             return hlo.replace_operand(user, number, chooser.choice(others))
     return None
 
 
-def _replace_root(computation: Computation, chooser: Chooser, name: str) -> Change | None:
+def _replace_root(computation: Computation, chooser: Chooser, name: str, is_tied: _IsTied) -> Change | None:
     root = computation.root
     others = [
-        other for other in _free(computation.instructions) if other.shape == root.shape and other is not root
+        other
+        for other in filterfalse(is_tied, computation.instructions)
+        if other.shape == root.shape and other is not root
     ]
     return hlo.replace_root(chooser.choice(others)) if others else None
 
 
-def _insert_copy(computation: Computation, chooser: Chooser, name: str) -> Change | None:
-    slot = _slot(computation, chooser)
+def _insert_copy(computation: Computation, chooser: Chooser, name: str, is_tied: _IsTied) -> Change | None:
+    slot = _slot(computation, chooser, is_tied)
     if slot is None:
         return None
     shape = slot[0].operands[slot[1]].shape
@@ -97,14 +99,14 @@ def _insert_copy(computation: Computation, chooser: Chooser, name: str) -> Chang
     )
 
 
-def _remove_copy(computation: Computation, chooser: Chooser, name: str) -> Change | None:
+def _remove_copy(computation: Computation, chooser: Chooser, name: str, is_tied: _IsTied) -> Change | None:
     copies = [i for i in computation.instructions if i.opcode == "copy" and i.shape == i.operands[0].shape]
     return hlo.remove_copy(chooser.choice(copies)) if copies else None
 
 
-def _add(computation: Computation, chooser: Chooser, name: str) -> Change | None:
+def _add(computation: Computation, chooser: Chooser, name: str, is_tied: _IsTied) -> Change | None:
     place = chooser.between(1, len(computation.instructions))
-    earlier = _free(computation.instructions[:place])
+    earlier = list(filterfalse(is_tied, computation.instructions[:place]))
     if not earlier:
         return None
     return hlo.add_instruction(computation, _user_of(chooser.choice(earlier), earlier, chooser, name), place)
@@ -119,7 +121,7 @@ def _user_of(operand: Instruction, earlier: list[Instruction], chooser: Chooser,
         operands = [operand, chooser.choice(earlier)][: chooser.between(1, 2)]
         return Instruction(name, "tuple", Shape.tuple_of(member.shape for member in operands), operands)
     other = chooser.choice([other for other in earlier if other.shape == shape])
-    indices = [index for index in earlier if index.shape == Shape("s32")]
+    indices = [index for index in earlier if index.shape == INDEX]
     opcode = chooser.choice(("copy", "bitcast", "add", "reverse", "dynamic-update-slice"))
     if opcode == "dynamic-update-slice" and indices and shape.dimensions:
         return Instruction(
@@ -132,13 +134,13 @@ def _user_of(operand: Instruction, earlier: list[Instruction], chooser: Chooser,
     return Instruction(name, "or" if shape.element_type == "pred" else "add", shape, [operand, other])
 
 
-def _delete(computation: Computation, chooser: Chooser, name: str) -> Change | None:
+def _delete(computation: Computation, chooser: Chooser, name: str, is_tied: _IsTied) -> Change | None:
     unused = [
         instruction
         for instruction in computation.instructions
-        if not (instruction.users or instruction.is_root or instruction.callees)
+        if not (instruction.users or instruction.callees or instruction is computation.root)
         and instruction.opcode != "parameter"
-        and not any(map(_is_tied, instruction.operands))
+        and not any(map(is_tied, instruction.operands))
     ]
     return hlo.delete_instruction(chooser.choice(unused)) if unused else None
 

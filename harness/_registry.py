@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from hlocheck import hlo
-from hlocheck._compilers import known
-from hlocheck._processes import Crashed, TimedOut, command_words, describe_error
+from hlocheck._compilers import BASELINES
+from hlocheck._errors import Crashed, TimedOut, describe_error
 from hlocheck._subjects.python import as_analysis, as_facts, imported
 
 _T = TypeVar("_T")
@@ -16,7 +16,7 @@ AnalysisChoice = str | hlo.Analysis | type[hlo.Analysis]
 
 DEFAULT_TIMEOUT = 10.0
 XLA_BASELINES = dict.fromkeys(("xla-2.21", "xla-2.22"), Path(__file__).parent / "_xla" / "baseline")
-SHIPPED_BASELINES = {**XLA_BASELINES, **known.BASELINES}
+SHIPPED_BASELINES = {**XLA_BASELINES, **BASELINES}
 _PATIENT_TIMEOUT = 3600.0  # XLA takes minutes over all pairs of a large module.
 _CHOICES = "reference, optimized, xla, fault:NAME, package.module:attribute or exec:COMMAND"
 
@@ -53,6 +53,7 @@ def resolve(
 
         return _faults.seeded(rest)
     if kind == "exec":
+        from hlocheck._processes import command_words
         from hlocheck._subjects.external import ExecAnalysis
 
         return ExecAnalysis(command_words(rest), timeout)

@@ -24,7 +24,7 @@ def format_index(index: Index) -> str:
     return "{" + ",".join(map(str, index)) + "}"
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Shape:
     """The type of an array, a token, or a nested tuple of them: `Shape("f32[4,4]")`, or `Shape("f32", (4, 4))`.
 
@@ -172,6 +172,17 @@ class Shape:
 
     def __repr__(self) -> str:
         return self._text
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Shape)
+            and self.dimensions == other.dimensions
+            and self.element_type == other.element_type
+            and self.layout == other.layout
+            and self.elements == other.elements
+            and self.dynamic_dimensions == other.dynamic_dimensions
+            and self.is_pinned == other.is_pinned
+        )
 
     def __hash__(self) -> int:
         return hash(self._text)

@@ -120,11 +120,7 @@ class Aliases(hlo.Aliases):
             return False
         used = operand.shape.subshapes[index] if index else operand.shape
         output = user.shape.subshapes[output_index] if output_index else user.shape
-        shapes_equal = used is output or (
-            used.dimensions == output.dimensions
-            and used.element_type == output.element_type
-            and used == output
-        )
+        shapes_equal = used is output or (used.dimensions == output.dimensions and used == output)
         if shapes_equal and user in self._in_place.pairs and output_index in self._outputs_in_place(use):
             return True
         if (

@@ -1,7 +1,7 @@
 """The links of a chain. Each is a computation from one array to another of its shape, written as HLO text."""
 
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
 from hlocheck import hlo
@@ -29,7 +29,7 @@ class Links(NamedTuple):
 @cache
 def links() -> Links:
     texts = [
-        files("hlocheck.generators._chains").joinpath(f"{role}.hlo").read_text(encoding="utf-8")
+        Path(__file__).with_name(f"{role}.hlo").read_text(encoding="utf-8")
         for role in ("producers", "forwarders", "updaters", "readers")
     ]
     elementwise = "".join(map(_elementwise, [*sorted(UNARY | BINARY), "clamp", "select"]))

@@ -4,7 +4,6 @@ import platform
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import metadata
 from typing import Generic, TypeVar
 
 from hlocheck._campaign.findings import Finding, evidence, headline
@@ -30,6 +29,8 @@ def bug_report(
     export: Export[Input], facts: Mapping[str, str], *, language: str = "", how_to_run: str = ""
 ) -> str:
     """Markdown to paste into an issue tracker. `facts` are rows such as versions, and `how_to_run` a shell command."""
+    from importlib import metadata  # It is slow to import, and no run needs it.
+
     finding = export.finding
     rows = {
         "Guilty pass": finding.guilty_pass,

@@ -1,8 +1,10 @@
 """The command line. Each command is a module here, imported only when it runs."""
 
+import gc
 import signal
 import sys
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import click
@@ -31,6 +33,18 @@ _COMMANDS = {
 _RECURSION_LIMIT = 30_000  # The plain algorithms recurse a few frames for each level of calls.
 
 
+def _imported(name: str) -> ModuleType:
+    """What an import makes stays for good, so the cycle collector need never look at it."""
+    if name in sys.modules:
+        return sys.modules[name]
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -38,7 +52,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
+        command: click.Command = _imported(f"{__name__}.{cmd_name.replace('-', '_')}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -52,7 +66,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Exit code 1 means a finding, so nothing else may end with it, as an exception or Ctrl-C would."""
         try:
-            from hlocheck.hlo import HloError
+            hlo = _imported("hlocheck.hlo")
         except KeyboardInterrupt:
             ctx.exit(130)
         sys.setrecursionlimit(_RECURSION_LIMIT)
@@ -62,7 +76,7 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
             finally:
                 sys.stdout.flush()
-        except (HloError, OSError) as error:
+        except (hlo.HloError, OSError) as error:
             note(error if ": error: " in str(error) else f"error: {error}")
         except KeyboardInterrupt:
             ctx.exit(130)

@@ -14,7 +14,7 @@ from hlocheck._cli.shared import (
     report_bad_file,
     xla_source_option,
 )
-from hlocheck._processes import Crashed, TimedOut
+from hlocheck._errors import Crashed, TimedOut
 from hlocheck._registry import Answerer, XlaOptions
 from hlocheck.hlo._facts import ORDERINGS
 

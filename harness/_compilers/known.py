@@ -2,14 +2,13 @@
 
 import re
 from functools import cache
-from pathlib import Path
 
 from hlocheck._campaign.findings import Saved
+from hlocheck._compilers import BASELINES
 from hlocheck._compilers.properties import COMPILES
 from hlocheck.generators.programs import Program
 from hlocheck.hlo._text.files import read_text
 
-BASELINES = {f"jaxlib-{back_end}": Path(__file__).with_name("bugs") / back_end for back_end in ("gpu", "cpu")}
 FIELDS = ("Pass", "Rule", "Versions", "Evidence", "Public")
 """What the header of a stored finding says."""
 

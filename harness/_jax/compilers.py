@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import metadata, util
+from importlib import util
 from pathlib import Path
 
 from hlocheck._jax.gpus import GPUS
@@ -46,6 +46,8 @@ class Compiler:
     @property
     def version(self) -> str:
         """That of jaxlib, without the suffix of a nightly build."""
+        from importlib import metadata  # It is slow to import, and a run on an analysis never needs it.
+
         return ".".join(metadata.version("jaxlib").split(".")[:3])
 
     @property
@@ -91,12 +93,16 @@ def has_gpu() -> bool:
 
 def plugin_library() -> Path:
     """The shared library that holds XLA's GPU compiler."""
+    from importlib import metadata
+
     major, _ = _cuda_plugin()
     plugin = metadata.distribution(f"jax-cuda{major}-pjrt")
     return Path(str(plugin.locate_file(f"jax_plugins/xla_cuda{major}/xla_cuda_plugin.so")))
 
 
 def _cuda_plugin() -> tuple[int, str | None]:
+    from importlib import metadata
+
     for major in _CUDA_MAJORS:
         for plugin in metadata.distributions(name=f"jax-cuda{major}-pjrt"):
             return major, plugin.version

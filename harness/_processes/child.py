@@ -29,21 +29,6 @@ _WATCHER = 'read pid && { read _; kill -s KILL -- "-$pid"; pkill -KILL -s "$pid"
 _children: weakref.WeakSet[Child] = weakref.WeakSet()
 
 
-class Crashed(Exception):
-    """A subject died, or reported an error. The first line of the message is the same for any input."""
-
-
-class TimedOut(Exception):
-    """A subject did not answer in time."""
-
-
-def describe_error(error: BaseException) -> str:
-    """An exception's type and place, which are the same for any input, and then its last frames."""
-    frames = traceback.extract_tb(error.__traceback__)
-    details = "".join(traceback.format_list(frames[-3:]) + traceback.format_exception_only(error))
-    return f"{type(error).__name__} in {frames[-1].name}\n{details.rstrip()}"
-
-
 class Child:
     """A process in a session of its own, with `folder` as its temporary folder.
 

@@ -17,7 +17,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from hlocheck._processes.child import Child, Crashed, TimedOut, describe_error
+from hlocheck._errors import Crashed, TimedOut, describe_error
+from hlocheck._processes.child import Child
 
 _T = TypeVar("_T")
 _CALL = struct.Struct("ddq240p")  # When the call began, its seconds, its number, and who was called.

@@ -10,7 +10,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hlocheck import hlo
-from hlocheck._processes.child import Child, Crashed, TimedOut
+from hlocheck._errors import Crashed, TimedOut
+from hlocheck._processes.child import Child
 
 MAX_LINE_BYTES = 256 << 20
 _STDERR_TAIL_BYTES = 2000

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from hlocheck import hlo
-from hlocheck._processes.child import Child, describe_error
+from hlocheck._errors import describe_error
+from hlocheck._processes.child import Child
 from hlocheck._processes.guard import Watch
 
 Task = TypeVar("Task")

@@ -9,8 +9,6 @@ import os
 import statistics
 import tempfile
 from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import islice, product, starmap
 from pathlib import Path
 from random import Random
 
@@ -20,6 +18,7 @@ import speed_modules
 import speed_processes
 import speed_sampling
 from speed_figures import Figure, report, timed
+from speed_queries import LARGE, first_query, many_queries
 
 from hlocheck import generators, hlo, optimized
 from hlocheck.generators._sampling import sample
@@ -27,7 +26,6 @@ from hlocheck.hlo._text.files import read_text
 
 _RACE_TARGETS = {20_000: 75, 9_000: 20, 3_900: 4}
 """How many times as fast as XLA a whole process must be, from so many instructions on."""
-_LARGE = 20_000
 _GROWTH = {
     "layers": (speed_modules.layers, 800),
     "nested loops": (speed_modules.nested_loops, 99),
@@ -35,7 +33,6 @@ _GROWTH = {
     "loops in a row": (speed_modules.loops_in_a_row, 200),
 }
 _EDITS = 200
-_QUERIES = 1_000_000
 _SAMPLED_PAIRS = 2_000
 _ALL_PAIRS = ("--ordering", "dependency")
 
@@ -58,17 +55,14 @@ def whole_process(path: Path, module: hlo.Module, xla: Path | None) -> Iterator[
         for _ in range(3)
     ]
     ours, size = min(runs, key=lambda run: run.seconds), module.instruction_count
-    their_query = None
     yield Figure("whole process", ours.seconds, "s")
-    yield Figure("its memory", ours.megabytes, "MB", at_most=600 if size < 2 * _LARGE else 4096)
+    yield Figure("its memory", ours.megabytes, "MB", at_most=600 if size < 2 * LARGE else 4096)
     if xla:
         theirs = speed_processes.run(xla, *_ALL_PAIRS, path)
         needed = next((ratio for least, ratio in _RACE_TARGETS.items() if size >= least), -math.inf)
         yield Figure(
             "XLA's time / ours", theirs.seconds / ours.seconds, "x", f"XLA {theirs.seconds:.2f} s", needed
         )
-        value_count = len(theirs.answer["interference"]["dependency"]["partners"])
-        their_query = theirs.seconds / max(1, math.comb(value_count, 2))
         our_count, their_count = (run.answer["interference"]["dependency"]["count"] for run in (ours, theirs))
         detail = f"XLA counts {their_count:,}"
         yield Figure(
@@ -78,7 +72,6 @@ def whole_process(path: Path, module: hlo.Module, xla: Path | None) -> Iterator[
             detail,
             at_most=their_count // 1000,
         )
-    yield from one_query(module, their_query)
 
 
 def stages(path: Path, module: hlo.Module, xla: Path | None) -> Iterator[Figure]:
@@ -93,49 +86,17 @@ def stages(path: Path, module: hlo.Module, xla: Path | None) -> Iterator[Figure]
         if xla:
             detail, at_most = (
                 f"XLA {best(theirs, stage) * 1e3:.0f} ms",
-                limit if module.instruction_count >= _LARGE else math.inf,
+                limit if module.instruction_count >= LARGE else math.inf,
             )
             yield Figure(
                 f"{label}, our time / XLA's", seconds / best(theirs, stage), "x", detail, at_most=at_most
             )
 
 
-def one_query(module: hlo.Module, theirs: float | None) -> Iterator[Figure]:
-    """A first query pays for whatever it needs. `theirs` is the seconds that XLA takes for one of many."""
-    aliases, rng = optimized.Aliases(optimized.Dataflow(module)), Random(0)
-    all_pairs, _ = timed(lambda: optimized.Ordering(aliases).interference(pairs=False))
-    is_compared = aliases.dataflow.call_graph.is_control_flow
-    values = [value for value in aliases.dataflow.values if is_compared(value.instruction.parent)]
-    seconds = [
-        timed(lambda: optimized.Ordering(aliases).may_interfere(*rng.choices(values, k=2)))[0]
-        for _ in range(20)
-    ]
-    yield Figure("all pairs", all_pairs * 1e3, "ms")
-    detail, needed = (
-        f"{statistics.mean(seconds) * 1e3:.1f} ms",
-        10 if module.instruction_count >= _LARGE else -math.inf,
-    )
-    yield Figure("all pairs / a first query", all_pairs / statistics.mean(seconds), "x", detail, needed)
-    # XLA's figure comes from a loop over all pairs, a row at a time. Random pairs mostly miss the cache.
-    by_rows = list(islice(product(rng.choices(values, k=_QUERIES // len(values) + 1), values), _QUERIES))
-    at_random = [rng.choices(values, k=2) for _ in range(_QUERIES)]
-    ordering = optimized.Ordering(aliases)
-    first, again, scattered = (
-        timed(partial(sum, starmap(ordering.may_interfere, pairs)))[0] / _QUERIES
-        for pairs in (by_rows, by_rows, at_random)
-    )
-    yield Figure(f"a query, of the first {_QUERIES:,}", first * 1e6, "us")
-    yield Figure("a later query", again * 1e6, "us", f"at random {scattered * 1e6:.2f} us")
-    if theirs:
-        yield Figure(
-            "our first queries / XLA's", first / theirs, "x", f"XLA {theirs * 1e6:.2f} us", at_most=5
-        )
-
-
 def updates(original: hlo.Module) -> Iterator[Figure]:
     module, rng = original.clone(), Random(0)
     fresh = min(timed(lambda: optimized.Dataflow(module))[0] for _ in range(5))
-    dataflow, needed = optimized.Dataflow(module), 100 if module.instruction_count >= _LARGE else -math.inf
+    dataflow, needed = optimized.Dataflow(module), 100 if module.instruction_count >= LARGE else -math.inf
 
     def follow(change: hlo.Change) -> float:
         gc.collect(0)
@@ -159,6 +120,8 @@ def measure_module(module: hlo.Module, text: str, xla: Path | None, folder: Path
     path = folder / "module.hlo"
     path.write_text(text, encoding="utf-8")
     yield from whole_process(path, module, xla)
+    yield from first_query(module)
+    yield from many_queries(module, path, xla)
     yield from stages(path, module, xla)
     yield from updates(module)
     differences = speed_sampling.differences(module, _SAMPLED_PAIRS)
@@ -211,15 +174,14 @@ def small_modules(xla: Path | None, folder: Path) -> Iterator[Figure]:
 @click.option(
     "--beside", metavar="COMMAND", help="Only time `test`, beside this `hlocheck` of another version."
 )
-def main(files: tuple[str, ...], with_xla: bool, with_growth: bool, beside: str | None) -> None:
+@click.option("--modules", default=40, show_default=True, help="How many modules `test` gets, with --beside.")
+def main(files: tuple[str, ...], with_xla: bool, with_growth: bool, beside: str | None, modules: int) -> None:
     verdicts = []
+    speed_processes.cache_bytecode()
     with tempfile.TemporaryDirectory() as scratch:
         if beside:
-            raise SystemExit(
-                not report(
-                    "`test` on the other version's modules", speed_harness.testing(beside, Path(scratch))
-                )
-            )
+            figures = speed_harness.testing(beside, modules, Path(scratch))
+            raise SystemExit(not report(f"`test` on {modules} of the other version's modules", figures))
         try:
             xla = speed_processes.xla_facts() if with_xla else None
             texts = {name: read_text(name) for name in files} or {

@@ -19,7 +19,7 @@ from hlocheck.generators._coverage import CoveringOrder
 from hlocheck.generators._plans import FEATURES, Options, swarm_plan
 
 _MODULES = 1_000
-_TESTED_MODULES = 40
+_RUNS = {"none": 3, "reference": 1}
 
 
 def with_loops(size: int) -> Iterator[hlo.Module]:
@@ -72,15 +72,15 @@ def fuzzing(xla: Path | None, folder: Path) -> Iterator[Figure]:
     yield Figure("rate on two cores / on one", gain, "x", at_least=1.7)
 
 
-def testing(other: str, folder: Path) -> Iterator[Figure]:
-    """Whole processes, so both versions pay for starting."""
-    generate = [other, "generate", "--seed", "1", "--examples", str(_TESTED_MODULES), "--out", str(folder)]
+def testing(other: str, modules: int, folder: Path) -> Iterator[Figure]:
+    """Whole processes, so both versions pay for starting. The two take turns."""
+    generate = [other, "generate", "--seed", "1", "--examples", str(modules), "--out", str(folder)]
     subprocess.run(generate, check=True, capture_output=True)
-    for against in ("none", "reference"):
+    for against, runs in _RUNS.items():
         options = ["test", *sorted(folder.iterdir()), "--json", "-j", 1, "--against", against]
-        theirs, ours = (
-            speed_processes.run(*command, *options).seconds for command in ([other], speed_processes.HLOCHECK)
-        )
+        commands = [[other], speed_processes.HLOCHECK] * runs
+        seconds = [speed_processes.run(*command, *options).seconds for command in commands]
+        theirs, ours = sum(seconds[::2]) / runs, sum(seconds[1::2]) / runs
         yield Figure(
             f"against {against}: our time / theirs", ours / theirs, "x", f"theirs {theirs:.1f} s", at_most=0.5
         )

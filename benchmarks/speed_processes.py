@@ -1,11 +1,13 @@
 """Runs whole processes, ours and XLA's, and measures them."""
 
+import compileall
 import hashlib
 import json
 import os
 import subprocess
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +27,12 @@ class Run(NamedTuple):
     @property
     def answer(self) -> dict[str, Any]:
         return self.answers[0]
+
+
+def cache_bytecode() -> None:
+    """As `pip install` does. Under PYTHONDONTWRITEBYTECODE a checkout would be compiled again in each process."""
+    for part in ("", ".hlo", ".reference", ".optimized", ".oracles", ".generators", ".planning"):
+        compileall.compile_dir(import_module(f"hlocheck{part}").__path__[0], quiet=1)
 
 
 def run(*command: object) -> Run:

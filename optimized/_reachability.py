@@ -5,6 +5,10 @@ from collections.abc import Sequence
 from hlocheck.hlo import Change, Computation, Instruction
 
 
+_WALKS_BEFORE_A_SWEEP = 4  # Together they cost about as much as it does.
+_MOST_INSTRUCTIONS_IN_A_SWEEP = 46_000  # Their rows take up to 140 MB.
+
+
 def predecessors(instruction: Instruction) -> Sequence[Instruction]:
     controls = instruction.control_predecessors
     return [*instruction.operands, *controls] if controls else instruction.operands
@@ -13,14 +17,17 @@ def predecessors(instruction: Instruction) -> Sequence[Instruction]:
 class Rows:
     """One computation's rows. An instruction's row has a bit for each that leads to it.
 
-    A row is worked out when it is first asked for, so one query pays for one walk. Rows and bits go by
-    an id that is never reused: a new instruction cannot inherit what was known of a deleted one.
+    A row is worked out when it is first asked for, so one query pays for one walk. After a few walks, one sweep fills
+    in all the others. Rows and bits go by an id that is never reused: a new instruction cannot inherit what was known
+    of a deleted one.
     """
 
     def __init__(self, computation: Computation) -> None:
         self.by_id = list(computation.instructions)
         self.ids = {instruction: number for number, instruction in enumerate(self.by_id)}
         self.rows: dict[int, int] = {}
+        self._computation = computation
+        self._walks = 0
 
     def admit(self, instruction: Instruction) -> None:
         self.ids[instruction] = len(self.by_id)
@@ -40,20 +47,37 @@ class Rows:
             self.forget(instruction)
 
     def row(self, instruction: Instruction) -> int:
+        if (number := self.ids[instruction]) not in self.rows:
+            if self._walks < _WALKS_BEFORE_A_SWEEP or len(self.by_id) > _MOST_INSTRUCTIONS_IN_A_SWEEP:
+                self._walks += 1
+                self.rows[number] = self._walk(instruction)
+            else:
+                self._sweep()
+        return self.rows[number]
+
+    def _walk(self, instruction: Instruction) -> int:
         ids, rows = self.ids, self.rows
-        if ids[instruction] not in rows:
-            row, bits, pending = 0, bytearray(len(self.by_id) // 8 + 1), [instruction]
-            while pending:
-                for earlier in predecessors(pending.pop()):
+        row, bits, pending = 0, bytearray(len(self.by_id) // 8 + 1), [instruction]
+        while pending:
+            for earlier in predecessors(pending.pop()):
+                number = ids[earlier]
+                if not bits[number >> 3] >> (number & 7) & 1:
+                    bits[number >> 3] |= 1 << (number & 7)
+                    if number in rows:
+                        row |= rows[number]
+                    else:
+                        pending.append(earlier)
+        return row | int.from_bytes(bits, "little")
+
+    def _sweep(self) -> None:
+        ids, rows = self.ids, self.rows
+        for instruction in self._computation.instructions:
+            if ids[instruction] not in rows:
+                row = 0
+                for earlier in predecessors(instruction):
                     number = ids[earlier]
-                    if not bits[number >> 3] >> (number & 7) & 1:
-                        bits[number >> 3] |= 1 << (number & 7)
-                        if number in rows:
-                            row |= rows[number]
-                        else:
-                            pending.append(earlier)
-            rows[ids[instruction]] = row | int.from_bytes(bits, "little")
-        return rows[ids[instruction]]
+                    row |= rows[number] | 1 << number
+                rows[ids[instruction]] = row
 
     def nearest(self, instruction: Instruction) -> list[Instruction]:
         """A few of those that lead to it, through which all the others do."""

@@ -1,6 +1,6 @@
 """Random edits of a module, for analyses that update themselves."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import count, filterfalse
 from random import Random
@@ -31,11 +31,12 @@ def edits(module: Module, chooser: Chooser) -> Iterator[Change | None]:
     for number in count(len(taken)):
         if (name := f"e{number}") not in taken:
             sizes = [len(computation.instructions) + 4 for computation in editable]
-            tries = (
-                chooser.choice(_EDITS)(chooser.weighted(editable, sizes), chooser, name, is_tied)
-                for _ in range(_TRIES)
-            )
-            yield next(filter(None, tries), None)
+            for _ in range(_TRIES):
+                if change := chooser.choice(_EDITS)(
+                    chooser.weighted(editable, sizes), chooser, name, is_tied
+                ):
+                    break
+            yield change
 
 
 def _is_tied(instruction: Instruction) -> bool:
@@ -57,6 +58,11 @@ def _has_send_or_recv(shape: Shape) -> bool:
     return shape.elements[1:] == (CONTEXT, TOKEN) or any(map(_has_send_or_recv, shape.elements))
 
 
+def _like(old: Instruction, instructions: Iterable[Instruction]) -> list[Instruction]:
+    """The others of its shape."""
+    return [other for other in instructions if other is not old and other.shape == old.shape]
+
+
 def _slot(computation: Computation, chooser: Chooser, is_tied: _IsTied) -> tuple[Instruction, int] | None:
     slots = [
         (user, number)
@@ -74,18 +80,13 @@ def _replace_operand(
         user, number = slot
         earlier = filterfalse(is_tied, computation.instructions[: computation.instructions.index(user)])
         old = user.operands[number]
-        if others := [other for other in earlier if other.shape == old.shape and other is not old]:
+        if others := _like(old, earlier):
             return hlo.replace_operand(user, number, chooser.choice(others))
     return None
 
 
 def _replace_root(computation: Computation, chooser: Chooser, name: str, is_tied: _IsTied) -> Change | None:
-    root = computation.root
-    others = [
-        other
-        for other in filterfalse(is_tied, computation.instructions)
-        if other.shape == root.shape and other is not root
-    ]
+    others = _like(computation.root, filterfalse(is_tied, computation.instructions))
     return hlo.replace_root(chooser.choice(others)) if others else None
 
 
@@ -121,9 +122,9 @@ def _user_of(operand: Instruction, earlier: list[Instruction], chooser: Chooser,
         operands = [operand, chooser.choice(earlier)][: chooser.between(1, 2)]
         return Instruction(name, "tuple", Shape.tuple_of(member.shape for member in operands), operands)
     other = chooser.choice([other for other in earlier if other.shape == shape])
-    indices = [index for index in earlier if index.shape == INDEX]
     opcode = chooser.choice(("copy", "bitcast", "add", "reverse", "dynamic-update-slice"))
-    if opcode == "dynamic-update-slice" and indices and shape.dimensions:
+    is_update = opcode == "dynamic-update-slice" and shape.dimensions
+    if is_update and (indices := [index for index in earlier if index.shape == INDEX]):
         return Instruction(
             name, opcode, shape, [operand, other, *(chooser.choice(indices) for _ in shape.dimensions)]
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from hlocheck.hlo._errors import InvalidModule
@@ -36,8 +37,12 @@ class Alias(NamedTuple):
 
 def parse_aliases(text: str) -> list[Alias]:
     """Read a list such as `{ {0}: (1, {2}, may-alias), {1}: (0, {}) }`."""
-    if text == "{}":
-        return []
+    return list(_parsed_aliases(text))
+
+
+@lru_cache(maxsize=256)
+def _parsed_aliases(text: str) -> list[Alias]:
+    """Each analysis of a module reads its annotations again."""
     if not re.fullmatch(r"\{(?:@(?:,@)*)?\}", "".join(_ALIAS.sub("@", text).split())) or "@" in text:
         raise InvalidModule("cannot read this list of aliases\nwrite it as { {0}: (1, {}), {1}: (0, {2}) }")
     return [

@@ -237,7 +237,7 @@ class Computation:
         copies: dict[Instruction, Instruction] = {}
         for old in self.instructions:
             callees = tuple(map(callee_for, old.callees)) if old.callees else ()
-            new = copies[old] = copy.add(old.clone([copies[operand] for operand in old.operands], callees))
+            new = copies[old] = copy.add(old.clone(map(copies.__getitem__, old.operands), callees))
             for earlier in old.control_predecessors:
                 copy.add_control_edge(copies[earlier], new)
         copy.root = copies[self.root]

@@ -2,12 +2,13 @@
 
 from collections.abc import Container, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, filterfalse
 
 from hlocheck import hlo
-from hlocheck.hlo import Change, Index, Instruction, Module, Position, Use, Value
+from hlocheck.hlo import Change, Computation, Index, Instruction, Module, Position, Use, Value
 from hlocheck.hlo._collector import without_collection
 from hlocheck.hlo._ir import new_tuple
+from hlocheck.optimized._call_tree import CallTree
 from hlocheck.optimized._flow import FlowGraph
 from hlocheck.optimized._phis import PhiGraph
 from hlocheck.optimized._solver import solve
@@ -57,6 +58,13 @@ class Dataflow(hlo.Dataflow):
         return (
             0 if opcode == "tuple" or opcode == "domain" else 1 if opcode in _READS_TOP_ONLY else slot_count
         )
+
+    @cached_property
+    def _unembedded(self) -> tuple[list[Computation], CallTree, set[Computation]]:
+        """The unembedded computations, their tree, and those that control flow reaches. No edit changes these."""
+        calls = self.call_graph
+        computations = list(filterfalse(calls.is_embedded, self.module.computations))
+        return computations, CallTree(calls, computations), set(filter(calls.is_control_flow, computations))
 
     @cached_property
     def _table(self) -> ValueTable:

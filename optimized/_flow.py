@@ -15,6 +15,8 @@ from hlocheck.hlo._ir import new_tuple
 
 Sources = tuple[int, ...] | None
 """The slots that a slot forwards or merges; `None` if it defines a value."""
+Names = tuple[dict[Instruction, str], list[str], list[str]]
+"""The path of each instruction; and by slot, the text of its index, and its whole name."""
 
 _OPCODE = attrgetter("opcode")
 _MERGING = frozenset({"while", "conditional"})
@@ -47,6 +49,7 @@ class FlowGraph:
         self.sources: dict[int, tuple[int, ...]] = {}
         self.merges: set[int] = set()
         self._linked_operands: dict[Instruction, list[Instruction]] = {}
+        self._names: Names = {}, [], []
         self._link(self._allocate(module.instructions()))
 
     @cached_property
@@ -70,6 +73,24 @@ class FlowGraph:
         if offset == len(indices) or indices[offset] != index:
             raise IndexError(f"there is no position {Position(instruction, index)}")
         return self.slots[instruction].start + offset
+
+    def named(self) -> Names:
+        """Works out the names of only those slots that are new since the last call."""
+        paths, suffixes, names = known = self._names
+        owner, slot = self.owner, len(names)
+        while slot < len(owner):
+            instruction = owner[slot]
+            paths[instruction] = path = f"{instruction.parent.name}/{instruction.name}"
+            if instruction.shape.elements:
+                texts = instruction.shape._index_texts
+                suffixes += texts
+                names += map(path.__add__, texts)
+                slot += len(texts)
+            else:
+                suffixes.append("{}")
+                names.append(path + "{}")
+                slot += 1
+        return known
 
     def position(self, slot: int) -> Position:
         return new_tuple(Position, (self.owner[slot], self.index[slot]))

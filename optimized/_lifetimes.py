@@ -6,7 +6,6 @@ from typing import NamedTuple
 from hlocheck.hlo import Computation, Index, Instruction, Shape, Use
 from hlocheck.hlo._ir import new_tuple
 from hlocheck.optimized._aliases import Aliases
-from hlocheck.optimized._call_tree import CallTree
 
 
 class Lifetime(NamedTuple):
@@ -25,10 +24,8 @@ class Lifetimes:
     def __init__(self, aliases: Aliases) -> None:
         dataflow = aliases.dataflow
         self.table, self.flow = dataflow._table, dataflow._flow
-        self.call_graph = call_graph = dataflow.call_graph
-        self.computations = [c for c in dataflow.module.computations if not call_graph.is_embedded(c)]
-        self.tree = CallTree(call_graph, self.computations)
-        covered = set(filter(call_graph.is_control_flow, self.computations))
+        self.call_graph = dataflow.call_graph
+        self.computations, self.tree, covered = dataflow._unembedded
         owner, index = self.flow.owner, self.flow.index
         self.values = values = [value for value in self.table.uses if owner[value].parent in covered]
         self.names = list(map(self.table.names.__getitem__, values))
@@ -46,19 +43,19 @@ class Lifetimes:
 
     def _lifetimes(self, values: list[int], aliases: Aliases) -> list[Lifetime]:
         table, owner, index, can_share = self.table, self.flow.owner, self.flow.index, aliases.can_share
-        all_outputs, rows = self.outputs, []
+        all_outputs, live_out, rows = self.outputs, table.live_out, []
         for value in values:
             instruction = owner[value]
-            if value in table.live_out:
+            if value in live_out:
                 rows.append(new_tuple(Lifetime, (instruction, True, (), (), ())))
                 continue
             uses, conditionals = [], []
             for user, number, slot in table.uses[value]:
-                if user.opcode == "conditional":
+                if (opcode := user.opcode) == "conditional":
                     uses.append((user, 0))
                     if user.operands[number] is not instruction:
                         conditionals.append(user)
-                elif user.opcode == "fusion" and self.is_unread(user, number, index[slot]):
+                elif opcode == "fusion" and self.is_unread(user, number, index[slot]):
                     continue
                 elif user not in all_outputs:
                     uses.append((user, 0))
@@ -68,7 +65,7 @@ class Lifetimes:
                     uses.append(
                         (user, self._overwriters(new_tuple(Use, (user, number, index[slot])), aliases))
                     )
-                if user.opcode == "all-reduce-start":
+                if opcode == "all-reduce-start":
                     uses += [(done, 0) for done in aliases._reading_until(user)]
             returned_by = table.roots.get(value, ())
             rows.append(new_tuple(Lifetime, (instruction, False, returned_by, uses, conditionals)))

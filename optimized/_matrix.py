@@ -23,7 +23,7 @@ class Matrix:
         self._size = len(lifetimes.rows)
         self._thresholds = aliases.dataflow._thresholds
         masks = sum([len(c.instructions) + _MASKS_PER_COMPUTATION for c in lifetimes.computations])
-        self._width = max(1, self._thresholds.block_bits // masks)
+        self._width = max(self._thresholds.block_bits // masks, self._size // self._thresholds.blocks + 1)
         self._only_block = (
             self._block_type(lifetimes, range(self._size)) if self._size <= self._width else None
         )

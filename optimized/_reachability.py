@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hlocheck.hlo import Change, Computation, Instruction
-
+from hlocheck.hlo._memo import Memo
 
 _WALKS_BEFORE_A_SWEEP = 4  # Together they cost about as much as it does.
 _MOST_INSTRUCTIONS_IN_A_SWEEP = 46_000  # Their rows take up to 140 MB.
@@ -28,6 +28,7 @@ class Rows:
         self.rows: dict[int, int] = {}
         self._computation = computation
         self._walks = 0
+        self._nearest: dict[Instruction, list[Instruction]] = {}
 
     def admit(self, instruction: Instruction) -> None:
         self.ids[instruction] = len(self.by_id)
@@ -38,6 +39,7 @@ class Rows:
 
     def update(self, change: Change) -> None:
         """Only the rows of rewired instructions, and of those that they lead to, can change."""
+        self._nearest.clear()
         for instruction in change.added:
             self.admit(instruction)
         if rewired := {self.ids[instruction] for instruction in change.rewired}:
@@ -81,11 +83,13 @@ class Rows:
 
     def nearest(self, instruction: Instruction) -> list[Instruction]:
         """A few of those that lead to it, through which all the others do."""
-        found, remaining = [], self.row(instruction)
-        while remaining:
-            number = remaining.bit_length() - 1
-            found.append(self.by_id[number])
-            remaining &= ~(self.row(found[-1]) | 1 << number)
+        if (found := self._nearest.get(instruction)) is None:
+            found, remaining = [], self.row(instruction)
+            while remaining:
+                number = remaining.bit_length() - 1
+                found.append(self.by_id[number])
+                remaining &= ~(self.row(found[-1]) | 1 << number)
+            self._nearest[instruction] = found
         return found
 
 
@@ -93,20 +97,15 @@ class Reachability:
     rows_type = Rows
 
     def __init__(self) -> None:
-        self._rows: dict[Computation, Rows] = {}
-
-    def _of(self, computation: Computation) -> Rows:
-        if computation not in self._rows:
-            self._rows[computation] = self.rows_type(computation)
-        return self._rows[computation]
+        self._rows = Memo(self.rows_type)
 
     def leads_to(self, a: Instruction, b: Instruction) -> bool:
-        rows = self._of(b.parent)
+        rows = self._rows[b.parent]
         return bool(rows.row(b) >> rows.ids[a] & 1)
 
     def nearest(self, instruction: Instruction) -> list[Instruction]:
         """Predecessors that imply its whole row."""
-        return self._of(instruction.parent).nearest(instruction)
+        return self._rows[instruction.parent].nearest(instruction)
 
     def update(self, change: Change) -> None:
         if change.computation in self._rows:

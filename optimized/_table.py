@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 
 from hlocheck.hlo import Computation, Instruction, Module, ValueFacts
 from hlocheck.hlo._ir import new_tuple
-from hlocheck.hlo._shapes import format_index
 from hlocheck.optimized._flow import FlowGraph
 from hlocheck.optimized._solver import Held
 
@@ -32,10 +31,7 @@ class ValueTable:
             returned = self._add_root(computation, read_count)
             if computation is module.entry:
                 self.live_out = returned
-        self._paths = {i: f"{c.name}/{i.name}" for c in module.computations for i in c.instructions}
-        self._indices = indices = list(map(format_index, flow.index))
-        path = self._paths.get  # The slots of a deleted instruction have none, and are never asked for.
-        self.names = [path(owner, "") + indices[slot] for slot, owner in enumerate(flow.owner)]
+        self._paths, self._indices, self.names = flow.named()
 
     def _add_uses(self, computation: Computation, read_count: Callable[[Instruction, int], int]) -> None:
         all_slots, held, uses = self._flow.slots, self._held, self.uses

@@ -14,9 +14,11 @@ class Thresholds(NamedTuple):
     """From this many on, a matrix is transposed row by row, and not as one integer."""
     block_bits: int = 1 << 31
     """About how many bits the masks of one block of columns may take together."""
+    blocks: int = 1 << 31
+    """The most blocks, however wide they get. Each costs a pass over the module."""
     queries: int = 128
     """From this many calls of `may_interfere` on, it works out all pairs and looks the answer up."""
 
 
-LOWEST = Thresholds(slots=0, operands=1, outputs=1, rows=0, block_bits=1_500, queries=4)
+LOWEST = Thresholds(slots=0, operands=1, outputs=1, rows=0, block_bits=1_500, blocks=4, queries=4)
 """With these a module of a few dozen instructions takes every such path."""

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
-from operator import attrgetter
 
 from hlocheck import hlo
 from hlocheck._processes import describe_error
 from hlocheck._processes.guard import rehearsed
 from hlocheck._properties import plans, soundness, stability
 from hlocheck._properties.agreement import agreement
-from hlocheck._properties.trial import Trial, has_tuple_select
+from hlocheck._properties.trial import Trial, has_tuple_select, outline
 from hlocheck._subjects.outcome import Failure, Outcome, key_of
 from hlocheck._subjects.passes import PassRun
 from hlocheck._subjects.subject import NoAnswer, Subject
@@ -38,14 +37,6 @@ _CHECKS: dict[str, Callable[[Trial], Failure | None]] = {
 PROPERTIES = tuple(_CHECKS)
 _WITHOUT_ORACLE = frozenset({"answers", "well-formed", "agreement", "incremental", "invariance"})
 _CHANGES_THE_MODULE = "changes the module"
-_NAME = attrgetter("name")
-
-
-def _outline(module: hlo.Module) -> list[object]:
-    return [
-        (i.name, i.opcode, i.is_root, *map(_NAME, i.operands), *map(_NAME, i.control_predecessors))
-        for i in module.instructions()
-    ]
 
 
 def chosen(properties: Collection[str] | None) -> tuple[str, ...]:
@@ -69,7 +60,7 @@ class Checker:
     ) -> Outcome:
         original = module.clone()
         outcome = rehearsed(lambda: self._check(module, is_thorough, measures_precision))
-        if _outline(module) == _outline(original):
+        if outline(module) == outline(original):
             return outcome
         module.__dict__ = vars(
             original

@@ -1,6 +1,7 @@
 """One module before one analysis. The properties share what it works out."""
 
 from functools import cached_property
+from operator import attrgetter
 from typing import cast
 
 from hlocheck import hlo, planning
@@ -12,6 +13,7 @@ from hlocheck._subjects.python import as_facts
 from hlocheck._subjects.subject import NoAnswer, Subject, with_every_value_compared
 from hlocheck.oracles import Oracle
 
+_NAME = attrgetter("name")
 EVERYTHING = hlo.Request()
 WITHOUT_ORDER = hlo.Request(orderings=())
 WITHOUT_PHIS = hlo.Request(orderings=(), ssa_form=False)
@@ -22,6 +24,15 @@ _FROM_MOST_TO_LEAST = (
     WITHOUT_ORDER,
     WITHOUT_PHIS,
 )
+
+
+def outline(module: hlo.Module) -> list[object]:
+    """The instructions and their edges, in a form that compares equal for a clone."""
+    return [
+        (i.name, i.opcode, i is c.root, len(i.operands), *map(_NAME, (*i.operands, *i.control_predecessors)))
+        for c in module.computations
+        for i in c.instructions
+    ]
 
 
 class Answers:
@@ -66,7 +77,11 @@ class Answers:
         return self if module is self.module else Answers(self.subject, module)
 
     def is_about(self, module: hlo.Module) -> bool:
-        return module.instruction_count == self.module.instruction_count and hlo.to_text(module) == self._text
+        """Whether a module that was made from ours is the same again."""
+        if module.instruction_count != self.module.instruction_count or outline(module) != self._outline:
+            return False
+        # Our copy insertion only adds, removes and rewires instructions. Another may change anything.
+        return not self.subject.inserts_copies or hlo.to_text(module) == hlo.to_text(self.module)
 
     def with_copies(self, ordering: hlo.OrderingName) -> hlo.Module:
         """By the analysis's own copy insertion if it has one, and otherwise by ours from its facts.
@@ -83,8 +98,8 @@ class Answers:
         return self._copied[ordering]
 
     @cached_property
-    def _text(self) -> str:
-        return hlo.to_text(self.module)
+    def _outline(self) -> list[object]:
+        return outline(self.module)
 
     @cached_property
     def _places(self) -> Places:

@@ -30,7 +30,7 @@ _KEY = re.compile(r", ([a-z_]++)=")
 _CALLEE = re.compile(rf"%?({NAME})")
 _LITERAL = re.compile(r"[\w.+\-]++|\{[\w.+\-, ]*+\}", re.ASCII)
 _CALLEE_KEYS = frozenset(CALLEE_KEYS)
-_LONGEST_ARRAY = 200
+_LONGEST_REMEMBERED = 200
 
 
 class WholeLines:
@@ -99,7 +99,7 @@ class WholeLines:
             if text.startswith("("):
                 self._shapes[text] = self._tuple(_INDEX_COMMENT.sub("", text))
             else:
-                self._shapes[text] = _array(text) if len(text) <= _LONGEST_ARRAY else None
+                self._shapes[text] = _array(text) if len(text) <= _LONGEST_REMEMBERED else None
         return self._shapes[text]
 
     def _tuple(self, text: str) -> Shape | None:
@@ -125,7 +125,8 @@ class WholeLines:
                 elements = unclosed.pop()
                 key = tuple(map(id, elements))
                 if key not in self._tuples:
-                    self._tuples[key] = Shape.tuple_of(elements)
+                    is_short = len(text) <= _LONGEST_REMEMBERED
+                    self._tuples[key] = _short_tuple(*elements) if is_short else Shape.tuple_of(elements)
                 unclosed[-1].append(self._tuples[key])
         return unclosed[0][0] if len(unclosed) == len(unclosed[0]) == 1 else None
 
@@ -165,6 +166,11 @@ def _array(text: str) -> Shape | None:
     except SourceError:
         return None
     return shape if scanner.offset == len(text) and not shape.is_tuple else None
+
+
+@lru_cache(maxsize=4096)
+def _short_tuple(*elements: Shape) -> Shape:
+    return Shape.tuple_of(elements)
 
 
 def _scan_attribute(tail: str, offset: int) -> tuple[str, str, int] | None:

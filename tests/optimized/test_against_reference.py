@@ -169,7 +169,9 @@ def test_ordering_queries(name, can_share_buffer):
 
 @pytest.mark.parametrize("block_bits", [1, 700, Thresholds().block_bits])
 def test_paths_meant_for_large_modules(block_bits, monkeypatch):
-    monkeypatch.setattr(optimized.Dataflow, "_thresholds", LOWEST._replace(block_bits=block_bits))
+    monkeypatch.setattr(
+        optimized.Dataflow, "_thresholds", LOWEST._replace(block_bits=block_bits, blocks=10**6)
+    )
     for module in [*generated(5, 45), *stored()]:
         expected = reference.Analysis().facts(module, hlo.Request()).interference
         assert optimized.Analysis().facts(module, hlo.Request()).interference == expected, module

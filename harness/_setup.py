@@ -167,6 +167,8 @@ def check(
     `analysis` and `against` are each an analysis, its class, or a name as the command line takes it.
     With `against=None` the oracle is the only judge.
     """
+    if not isinstance(module, hlo.Module):
+        raise TypeError(f"check needs a module from hlo.parse or hlo.load, not a {type(module).__name__}")
     return (
         Setup(analysis, "none" if against is None else against, chosen(properties))
         .module_tester()

@@ -16,7 +16,7 @@ from hlocheck.optimized._thresholds import LOWEST
 
 
 class Analysis:
-    """The optimized analysis, as the harness sees it."""
+    """The analysis that is written to be fast. It gives the answers of the reference."""
 
     offers = frozenset({"tuple-select", "shared-computations", "modes", "counts"})
     dataflow_type = Dataflow
@@ -26,9 +26,11 @@ class Analysis:
 
     @without_collection
     def facts(self, module: Module, request: Request) -> Facts:
+        """The answers that `request` asks for, worked out afresh."""
         return self._describe(self._dataflow(module, request), request, predecessors)
 
     def follow(self, module: Module) -> hlo.Follower:
+        """Facts that are kept up to date while the module is edited."""
         return _Follower(self, module)
 
     def as_if_large(self) -> hlo.Analysis:

@@ -7,7 +7,10 @@ from hlocheck.reference._ordering import Ordering
 
 
 class Analysis:
-    """To change one rule, subclass the class that has it, and name the subclass here."""
+    """The analysis that is written to be read, and that others are compared with.
+
+    To change one rule, subclass the class that has it, and name the subclass here.
+    """
 
     offers = frozenset({"tuple-select", "shared-computations", "modes", "counts"})
     dataflow_type: type[Dataflow] = Dataflow
@@ -15,6 +18,7 @@ class Analysis:
     ordering_type: type[Ordering] = Ordering
 
     def facts(self, module: hlo.Module, request: hlo.Request) -> hlo.Facts:
+        """The answers that `request` asks for, worked out afresh."""
         dataflow = self.dataflow_type(
             module, ssa_form=request.ssa_form, bitcast_defines_value=request.bitcast_defines_value
         )

@@ -7,10 +7,10 @@ PASS_ON = ("bitcast", "add-dependency", "domain", "opt-barrier")
 
 class Reaching:
     def facts(self, module: hlo.Module, request: hlo.Request) -> hlo.Facts:
-        if request.ssa_form or request.bitcast_defines_value:
-            raise hlo.Unsupported("it offers only dataflow without phis")
         if any(i.opcode.endswith(("-start", "-done")) for i in module.instructions()):
             raise hlo.Unsupported("it does not know asynchronous instructions")
+        if request.ssa_form or request.bitcast_defines_value:
+            raise hlo.Unsupported("it offers only dataflow without phis")
 
         calls = hlo.CallGraph(module)
         positions = [hlo.Position(i, index) for i in module.instructions() for index in i.shape.indices]

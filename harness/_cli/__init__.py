@@ -14,7 +14,7 @@ from hlocheck._text import note
 
 _COMMANDS = {
     "fuzz": "Check an analysis or a compiler on generated inputs.",
-    "test": "Check either on given files; replay a finding.",
+    "test": "Check an analysis or a compiler on your files or findings.",
     "reduce": "Shrink a failing module.",
     "export": "Print a finding as a bug report.",
     "confirm": "Run a finding, and compare the numbers.",
@@ -96,5 +96,5 @@ class _Commands(click.Group):
 def main() -> None:
     """Find bugs in compiler buffer analyses.
 
-    Exit codes: 0 nothing found; 1 a finding or an unsafe module; 2 could not run; 3 `check` could not decide.
+    Exit codes: 0 nothing found; 1 a finding or an unsafe module; 2 could not run; 3 `check` or `run` could not decide.
     """

@@ -55,12 +55,14 @@ def command(
             note(f"hlocheck: {checked.name} is unsafe; the report follows when the script ends")
 
     compiler.require()
+    if any(argument.partition("=")[0] == "--compiler" for argument in arguments):
+        note(f"note: --compiler follows {script}, so it is the script's option; hlocheck uses {compiler}")
     try:
         with _output_to_stderr() if as_json else nullcontext():
             status = run_watched(script, arguments, compiler, collect, is_module=is_module)
     finally:
         # Only now, since a script such as pytest captures what is printed while it runs.
-        counts = _report(results, as_json)
+        counts = _report(results, compiler, as_json)
     if counts["unsafe"]:
         raise SystemExit(1)
     if status:
@@ -85,7 +87,7 @@ def _output_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-def _report(results: list[CheckedFunction], as_json: bool) -> Counter[str]:
+def _report(results: list[CheckedFunction], compiler: Compiler, as_json: bool) -> Counter[str]:
     for checked in results:
         if as_json:
             print_json(_json(checked))
@@ -93,7 +95,8 @@ def _report(results: list[CheckedFunction], as_json: bool) -> Counter[str]:
             say(checked)
     counts = Counter(checked.status for checked in results)
     if not as_json:
-        say(", ".join(f"{counts[verdict]} {verdict}" for verdict in ("safe", "unsafe", "unknown")))
+        totals = ", ".join(f"{counts[verdict]} {verdict}" for verdict in ("safe", "unsafe", "unknown"))
+        say(f"{totals} ({compiler}, jaxlib {compiler.version})")
     return counts
 
 

@@ -10,6 +10,18 @@ from hlocheck._modules.reading import read_module as read_module
 from hlocheck._text import note as note
 from hlocheck._text import printable
 
+
+def _refuse_diffs(
+    _context: click.Context, _option: click.Parameter, paths: tuple[Path, ...]
+) -> tuple[Path, ...]:
+    for path in paths:
+        if path.suffix in (".diff", ".patch"):
+            raise click.BadParameter(
+                f"{path.name} is a diff. Apply it, and give each .cc file that it changes."
+            )
+    return paths
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on stdout.")
 analysis_option = click.option(
     "--analysis",
@@ -23,6 +35,7 @@ xla_source_option = click.option(
     "xla_sources",
     multiple=True,
     type=click.Path(exists=True, dir_okay=False, path_type=Path, resolve_path=True),
+    callback=_refuse_diffs,
     metavar="FILE.cc",
     help="An edited source file of XLA's, to compile into `xla` in place of the wheel's code; repeatable.",
 )

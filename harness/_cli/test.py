@@ -17,7 +17,10 @@ from hlocheck._setup import Setup
 @running.jobs_option
 @running.report_options
 def command(files: tuple[str, ...], setup: Setup, jobs: int, reports: running.Reports) -> None:
-    """Check an analysis on each FILE: HLO text, that gzipped, a saved finding, or - for standard input."""
+    """Check an analysis on each FILE: HLO text, which may be gzipped, a saved finding, or - for standard input.
+
+    With --compiler, each FILE is a JAX script in the form of a finding.
+    """
     run = setup.new_run(Budget(0, examples=len(files)), None, is_campaign=False)
     with live_progress(run) as refresh:
         campaign = Campaign(run, jobs, refresh)

@@ -35,6 +35,12 @@ _ANY_GPU = ("gpu:h100",) * 3 + ("gpu:a100", "gpu:small")
 # Eager execution compiles each operation alone, so a run costs as much as ten compiles.
 _RUN_ONE_IN = 10
 _WRONG_NUMBERS = frozenset(["wrong numbers"])
+_LABELS_OF_A_LISTED_BUG = {
+    "Rule": "Cause of the listed bug",
+    "Versions": "Versions of jaxlib that have it",
+    "Evidence": "Evidence for it",
+    "Public": "Public reports of it",
+}
 _THEIR_SECONDS = ("lowering", "compiling", "running")
 
 
@@ -190,7 +196,7 @@ class CompilerTester(Tester[Program]):
         facts = {"jaxlib": self._compiler.version, "Compiled for": export.input.compiler}
         title = export.finding.message.splitlines()[0]
         for bug in known.bugs_like(title, export.finding.guilty_pass, export.input):
-            facts |= {f"{name} of the listed bug": bug.field(name) for name in known.FIELDS[1:]}
+            facts |= {label: bug.field(name) for name, label in _LABELS_OF_A_LISTED_BUG.items()}
         return bug_report(
             export, facts, language="python", how_to_run=shlex.join(["python", export.file_name])
         )

@@ -47,6 +47,10 @@ class CheckedModule:
         """The run that goes wrong, if the module is unsafe."""
         return self.verdict.witness
 
+    def __bool__(self) -> bool:
+        """So that `assert all(check_dump(...))` cannot pass by mistake."""
+        return self.status == "safe"
+
     def __repr__(self) -> str:
         return f"<{self.module.name}: {self.status}>"
 

@@ -61,12 +61,13 @@ class Compiler:
         if not (util.find_spec("jax") and util.find_spec("jaxlib")):
             raise _missing(f"the compiler {self} needs JAX", f"'hlocheck[{extra}]'")
         if tuple(map(int, self.version.split(".")[:2])) < (0, 10):
-            raise _missing(f"jaxlib {self.version} is older than 0.10", f"--upgrade 'hlocheck[{extra}]'")
+            raise _missing(f"jaxlib {self.version} is older than 0.10", f"'hlocheck[{extra}]'")
         if not self.gpu:
             return
         major, version = _cuda_plugin()
         if version is None:
-            raise _missing(f"the compiler {self} needs JAX's CUDA plugin, though no GPU", "'hlocheck[gpu]'")
+            problem = f"the compiler {self} needs JAX's CUDA plugin, though no GPU; the compiler cpu does not"
+            raise _missing(problem, "'hlocheck[gpu]'")
         if version.split(".")[:3] != self.version.split("."):
             raise _missing(
                 f"JAX's CUDA plugin is at {version}, but jaxlib is at {self.version}",

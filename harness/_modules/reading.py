@@ -1,6 +1,8 @@
 """A user's module from its file, with the notes that they should see."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from hlocheck import hlo
 from hlocheck._text import note
@@ -8,9 +10,24 @@ from hlocheck._text import note
 
 def read_module(path: str | os.PathLike[str], *, keeps_shared: bool = False) -> hlo.Module:
     """Load and flatten. With `keeps_shared` the caller flattens, having seen the module as it is."""
-    module = hlo.load(path)
+    with advice_for_scripts(os.fspath(path)):
+        module = hlo.load(path)
     flat = flattened(module, os.fspath(path))
     return module if keeps_shared else flat
+
+
+@contextmanager
+def advice_for_scripts(path: str) -> Iterator[None]:
+    """Adds to the syntax error of a Python file which commands do take one."""
+    try:
+        yield
+    except hlo.SourceError as error:
+        if not path.endswith(".py"):
+            raise
+        raise hlo.HloError(
+            f"{error}\n  HLO text is expected here. Give a JAX script to `hlocheck run`, "
+            "and a compiler's finding to `hlocheck test` with --compiler."
+        ) from None
 
 
 def flattened(module: hlo.Module, path: str) -> hlo.Module:

@@ -89,7 +89,8 @@ class EveryModule:
         family = f"{counted(self.count, self.noun)} {self.bound}"
         decided = tally.inputs - tally.undecided - tally.skipped
         if tally.failing:
-            sentence = f"Of the {family}, {tally.inputs:,} were checked, and {tally.failing:,} of those fail."
+            checked = tally.inputs - tally.skipped
+            sentence = f"Of the {family}, {checked:,} were checked, and {tally.failing:,} of those fail."
         elif not is_clean_sweep or decided < self.count:
             sentence = f"Of the {family}, this run decided {decided:,}. That proves nothing about the others."
         else:

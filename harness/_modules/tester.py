@@ -13,12 +13,13 @@ from hlocheck._campaign.tester import Case, Tester
 from hlocheck._modules import causes
 from hlocheck._modules.listed import BugList, ListedBug
 from hlocheck._modules.patches import CHANGED, Favourites, Patched
-from hlocheck._modules.reading import flattened
+from hlocheck._modules.reading import advice_for_scripts, flattened
 from hlocheck._modules.sources import Source
 from hlocheck._modules.timeline import timeline_of
 from hlocheck._properties.checker import PROPERTIES, Checker
 from hlocheck._properties.plans import OWN_COPY_INSERTION
 from hlocheck._subjects.outcome import Failure, Outcome
+from hlocheck._text import counted
 from hlocheck.generators._features import FEATURES, features_of
 from hlocheck.generators._realism import unrealistic_traits
 
@@ -141,7 +142,9 @@ class ModuleTester(Tester[hlo.Module]):
         return hlo.parse(text, path)
 
     def load(self, text: str, path: str) -> hlo.Module:
-        flattened(module := hlo.parse(text, path), path)
+        with advice_for_scripts(path):
+            module = hlo.parse(text, path)
+        flattened(module, path)
         return module
 
     def to_text(self, input: hlo.Module) -> str:
@@ -235,9 +238,8 @@ class ModuleTester(Tester[hlo.Module]):
         if tally.inputs and (patched := self._patched()):
             conclusions["patch"] = patched.conclude(tally.counts, tally.inputs)
             if CHANGED in tally.counts:
-                conclusions["patch"] += (
-                    f"\nThe patch changed an answer on {tally.counts[CHANGED]:,.0f} of them."
-                )
+                changed = counted(int(tally.counts[CHANGED]), "module")
+                conclusions["patch"] += f"\nThe patch changed an answer on {changed}."
         return conclusions
 
     @cached_property

@@ -11,6 +11,7 @@ from hlocheck._campaign.store import Entry
 from hlocheck._dumps import CheckedModule
 from hlocheck._modules.timeline import timeline_of
 from hlocheck._reports.drawings import Chart, Strip, chart_of, strip_of
+from hlocheck._reports.summary import listings
 from hlocheck.hlo._text.printer import instruction_text
 
 _MOST_INSTRUCTIONS = 40
@@ -43,7 +44,7 @@ def finding_card(run: Run, entry: Entry) -> Card:
     words = [*evidence(finding), f"Found {'at ' * (not finding.origin.startswith('in '))}{finding.origin}."]
     if finding.shown:
         words.append("The module below was made from the one in the file.")
-    texts = [finding.shown or tester.excerpt(finding.text), *(text for _, text in finding.listings)]
+    texts = [finding.shown or tester.excerpt(finding.text), *(text for _, text in listings(finding))]
     blocks = [[Line(line) for line in text.splitlines() if line] for text in texts]
     # A message speaks of the last module shown: the output of the guilty pass, if there is one.
     if modules := [number for number, text in enumerate(texts) if text.startswith("HloModule")]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from hlocheck._campaign.findings import headline
+from hlocheck._campaign.findings import Finding, headline
 from hlocheck._campaign.run import Run
 from hlocheck._campaign.store import Entry
 from hlocheck._text import counted
@@ -137,7 +137,7 @@ def remarks(run: Run) -> dict[str, list[str]]:
     """What a reader should know beside the findings, as lines under headings: gaps in the check, and fixes."""
     tally, noun = run.tally, run.tester.noun
     unchecked: dict[str, list[str]] = {}
-    for name, why in why_not_checked(run).items():
+    for name, why in why_not_checked(run).items() if tally.inputs else ():
         unchecked.setdefault(why, []).append(name)
 
     def reasons(counts: Counter[str]) -> list[str]:
@@ -165,6 +165,14 @@ def remarks(run: Run) -> dict[str, list[str]]:
         "Saved findings that did not fail in this run": list(map(str, run.passing_again)),
     }
     return {title: lines for title, lines in sections.items() if lines}
+
+
+def listings(finding: Finding) -> list[tuple[str, str]]:
+    """The texts that follow a finding's input, by their titles. One that would repeat the input refers to it."""
+    return [
+        (title, "// The module above." if text == (finding.shown or finding.text) else text)
+        for title, text in finding.listings
+    ]
 
 
 def precision_sentence(run: Run) -> str:

@@ -28,7 +28,7 @@ def finding_lines(run: Run, entry: Entry) -> list[str]:
         ]
     elif finding.shown:
         lines.insert(0, "// The message speaks of this module, made from the one in the file.")
-    for title, text in finding.listings:
+    for title, text in summary.listings(finding):
         listed = [f"  {line}" for line in text.splitlines() if line]
         lines += [f"{title}:", *(listed if len(listed) <= _MOST_LINES else [f"  ({len(listed):,} lines)"])]
     return [f"  {line}" for line in printable("\n".join([*lines, *evidence(finding), ending])).split("\n")]

@@ -15,15 +15,18 @@ class ExecAnalysis:
     def __init__(self, argv: Sequence[str], timeout: float) -> None:
         self._server = LineServer(argv)
         self._timeout = timeout
+        self._declined: dict[hlo.Module, str] = {}  # The last module that the command declined, and why.
 
     def facts(self, module: hlo.Module, request: hlo.Request) -> hlo.Facts:
         if not request.has_buffers:
-            raise hlo.Unsupported("the exec: protocol has only SSA form, with bitcasts that forward")
+            limit = "the exec: protocol has only SSA form, with bitcasts that forward"
+            raise hlo.Unsupported(self._declined.get(module, limit))
         require_xla_dialect(module)
         outgoing = Outgoing(module)
         answer = self._server.ask(outgoing.text, self._timeout)
         if "unsupported" in answer:
-            raise hlo.Unsupported(str(answer["unsupported"])[:2000])
+            self._declined = {module: str(answer["unsupported"])[:2000]}
+            raise hlo.Unsupported(self._declined[module])
         for key in ("crash", "error"):
             if key in answer:
                 raise Crashed(f"{key}: {answer[key]}"[:2000])

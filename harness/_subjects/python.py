@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import os
 import sys
+from pathlib import Path
 
 from hlocheck import hlo
 
@@ -31,4 +32,9 @@ def imported(name: str) -> hlo.Analysis:
     except hlo.HloError:
         raise
     except (Exception, SystemExit) as error:
-        raise hlo.HloError(f"cannot load the analysis {name}: {type(error).__name__}: {error}") from None
+        problem = f"cannot load the analysis {name}: {type(error).__name__}: {error}"
+        if module_name.endswith(".py"):
+            file = Path(module_name)
+            problem += f"\n  name the module and not its file: {file.stem}:{attribute}"
+            problem += f", with {file.parent} on PYTHONPATH" * (file.parent != Path())
+        raise hlo.HloError(problem) from None

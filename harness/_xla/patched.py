@@ -60,7 +60,7 @@ class PatchedXla(XlaAnalysis):
                 f"The pipeline `{self.pipeline}` may not call it: --xla-pipeline chooses other passes. "
                 "Or the wheel has it inlined: then replace its callers too, or its whole source file."
             )
-        lines = [f"Of {counted(modules, 'module')}, so many reached each replaced function:"]
+        lines = [f"Modules that reached each replaced function, out of {modules:,}:"]
         for count in sorted(set(reached.values()), reverse=True):
             names = ", ".join(name for name in reached if reached[name] == count)
             lines += textwrap.wrap(names, 110, initial_indent=f"{count:>9,}  ", subsequent_indent=" " * 11)

@@ -22,6 +22,8 @@ def attribute_text(key: str, value: Any) -> str:
         match key, value:
             case _, str(text):
                 return json.dumps(text) if key in _QUOTED and not text.startswith('"') else text
+            case "dimensions", int(axis):
+                return literal_text([axis])
             case "backend_config", {**config}:
                 return json.dumps(config, separators=(",", ":"))
             case "slice", [*ranges]:

@@ -64,3 +64,10 @@ def test_the_report_is_not_lost_to_a_module_that_captures_output(tmp_path):
     result = run("run", "-m", "pytest", "-q", cwd=tmp_path)
     assert result.returncode == 1 and "1 passed" in result.stdout
     assert "<lambda>: unsafe" in result.stdout and "test_corner.py:3" in result.stdout
+
+
+def test_a_pass_says_which_compiler_it_is_for(tmp_path):
+    (tmp_path / "train.py").write_text("import jax\njax.jit(lambda x: -x)(1.0)")
+    result = run("run", "train.py", "--compiler", "cpu", cwd=tmp_path)
+    assert result.stdout.startswith("1 safe, 0 unsafe, 0 unknown (gpu:h100, jaxlib ")
+    assert "--compiler follows train.py, so it is the script's option" in result.stderr

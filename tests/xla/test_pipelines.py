@@ -59,6 +59,7 @@ def test_a_finding_names_its_pass_and_labels_its_input_and_output():
     assert result.returncode == 1
     for words in ("Input of copy-insertion-with-regions:", "Output of copy-insertion-with-regions:"):
         assert words in result.stdout
+    assert result.stdout.count("ENTRY") == 2 and "// The module above." in result.stdout
     assert "Realistic: yes" in result.stdout and "--xla-pipeline region" in result.stdout
 
 

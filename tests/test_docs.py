@@ -3,6 +3,7 @@
 import doctest
 import os
 import re
+import shlex
 import subprocess
 import sysconfig
 from importlib import import_module
@@ -103,6 +104,18 @@ def test_the_examples_of_the_commands(block, tmp_path):
     for folder in ("examples", "tests"):
         (tmp_path / folder).symlink_to(REPOSITORY / folder)
     run_as_written(block, tmp_path)
+
+
+def test_the_commands_that_show_no_output_have_valid_options(tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(REPOSITORY / "examples")
+    (tmp_path / "copy_removal.cc").touch()
+    monkeypatch.chdir(tmp_path)
+    pages = ["../README.md", *(page.name for page in DOCS.glob("*.md"))]
+    blocks = "".join(block for page in pages for _, block in blocks_of(page, "sh"))
+    lines = re.findall(r"(?m)^ *(?:scripts/)?hlocheck ([^>#|\n]*)", blocks)
+    assert len(lines) > 20
+    for name, *arguments in map(shlex.split, lines):
+        main.get_command(None, name).make_context(name, arguments).close()
 
 
 def test_the_tutorial(tmp_path):

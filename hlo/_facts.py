@@ -15,6 +15,7 @@ ORDERINGS: tuple[OrderingName, ...] = ("dependency", "sequential")
 
 
 def set_bits(mask: int) -> Iterator[int]:
+    """The numbers of the bits that are set, from the lowest."""
     while mask:
         lowest = mask & -mask
         yield lowest.bit_length() - 1

@@ -11,12 +11,13 @@ from functools import cached_property
 from itertools import islice
 
 from hlocheck.hlo import Position
+from hlocheck.hlo._facts import set_bits
 from hlocheck.hlo._shapes import format_index
 from hlocheck.oracles._executor import Run, Token
 from hlocheck.oracles._facts import FactsIndex
 from hlocheck.oracles._replay import NO_REPLAY, Replayer, instructions_of
 from hlocheck.oracles._routes import Plan, Route, TripCounts, find_route, plan_for
-from hlocheck.oracles._spans import CONDITION, Origin, Scope, Span, SpanGraph, members
+from hlocheck.oracles._spans import CONDITION, Origin, Scope, Span, SpanGraph
 from hlocheck.oracles._verdicts import Undecided, Witness
 from hlocheck.oracles._words import choices_in_words, name_of, sentence
 
@@ -58,7 +59,7 @@ class Flow:
                 if value in positions:
                     missing &= ~positions[value][1].sources
             if missing:
-                source = self._graph.writes[next(members(missing))]
+                source = self._graph.writes[next(set_bits(missing))]
                 way = find_route([(source, None)], origin.inputs.__contains__, TripCounts(), {})
                 yield Route(source, [*(way.spans if way else ()), self._binding(name)])
 

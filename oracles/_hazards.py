@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from hlocheck.hlo import Instruction, OrderingName, Position, Slice
+from hlocheck.hlo._facts import set_bits
 from hlocheck.oracles._elements import Overlap, spoiled_element
 from hlocheck.oracles._misplacement import on_read_only
 from hlocheck.oracles._opcodes import row_of
@@ -14,7 +15,7 @@ from hlocheck.oracles._placement import Memory
 from hlocheck.oracles._replay import NO_REPLAY, Replay, Replayer, instructions_of
 from hlocheck.oracles._search import Idle, can_spoil_a_read
 from hlocheck.oracles._semantics import Semantics
-from hlocheck.oracles._spans import Origin, Span, members
+from hlocheck.oracles._spans import Origin, Span
 from hlocheck.oracles._verdicts import Kind, Undecided, Witness
 from hlocheck.oracles._words import name_of, order_in_words, still_needed
 
@@ -63,7 +64,7 @@ class Hits:
     def _add(self, memory: Memory, span: Span, place: Slice, found: int, own: int) -> None:
         if found != own:
             self.between[span] = self.between.get(span, 0) | (found ^ own)
-        for number in members(own):
+        for number in set_bits(own):
             (writer, output), here = memory.graph.writes[number].position, memory.places[number]
             assert span.slot and here
             self.own.setdefault(writer, {})[Overlap(output, *span.slot, place.offset - here.offset)] = (
@@ -104,7 +105,7 @@ def _in_place(
             continue
         # The elements have been replayed already. This adds a run that gets there with that operand.
         read, place = reads[found[0]]
-        source = memory.graph.writes[next(members(read.origin.sources & memory.writes_to[place]))]
+        source = memory.graph.writes[next(set_bits(read.origin.sources & memory.writes_to[place]))]
         if replay := replayer.reading(source, read, sharing.ordering):
             known_as = read.origin.position if read.origin.number >= 0 else read.position
             yield replace(found[1], order=instructions_of(replay.order), source=known_as)
@@ -155,11 +156,11 @@ def _clobber(sharing: Sharing, replayer: Replayer, hits: Mapping[Span, int]) -> 
         return
     memory, writes = sharing.memory, sharing.memory.graph.writes
     copied = {result: read for read, result in sharing.idle.items()} if sharing.idle else {}
-    pending = [*{number for span in hits for number in members(span.origin.sources)}]
+    pending = [*{number for span in hits for number in set_bits(span.origin.sources)}]
     seen, sources = set(pending), []
     for number in pending:
         if read := copied.get(writes[number]):
-            pending += (new := set(members(read.origin.sources)) - seen)
+            pending += (new := set(set_bits(read.origin.sources)) - seen)
             seen |= new
         elif place := memory.places[number]:
             sources.append((writes[number], place))
@@ -174,7 +175,7 @@ def _clobber(sharing: Sharing, replayer: Replayer, hits: Mapping[Span, int]) -> 
         found = hits[span] & (
             sharing.rivals.get(storage, 0) if len(memory.places_of(span.origin)) > 1 else -1
         )
-        numbers = zip(range(_INTRUDERS_COMPARED), members(found), strict=False)
+        numbers = zip(range(_INTRUDERS_COMPARED), set_bits(found), strict=False)
         return sorted((writes[number] for _, number in numbers), key=lambda write: len(write.scope))
 
     if replay := replayer.spoiling(sources, intruders, sharing.idle, sharing.ordering):
@@ -186,7 +187,7 @@ def _described(sharing: Sharing, replay: Replay, unwritten: Collection[Origin]) 
     (source, spans, intruder, _), writes = replay.route, memory.graph.writes
     assert intruder
     read, here, there = spans[-1], memory.places_of(source)[0], memory.places_of(intruder)[0]
-    on_cell = (writes[number] for number in members(memory.writes_to[here] | memory.writes_to[there]))
+    on_cell = (writes[number] for number in set_bits(memory.writes_to[here] | memory.writes_to[there]))
     if replay.cell_before(replay.last, (w.position for w in on_cell if w not in unwritten)) == replay.source:
         raise Undecided(NO_REPLAY)
     where = memory.shared_bytes(here, there)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from hlocheck.hlo import Instruction, Position, Slice
+from hlocheck.hlo._facts import set_bits
 from hlocheck.oracles._assumptions import Assumptions
 from hlocheck.oracles._executor import Token
 from hlocheck.oracles._placement import Memory, aliases_in, is_concat_bitcast, listed_at, size_of, updates_in
 from hlocheck.oracles._replay import NO_REPLAY, Replayer
-from hlocheck.oracles._spans import Origin, Span, members
+from hlocheck.oracles._spans import Origin, Span
 from hlocheck.oracles._targets import Rule
 from hlocheck.oracles._verdicts import Undecided, Witness
 from hlocheck.oracles._words import name_of
@@ -102,7 +103,7 @@ def _not_found(
 ) -> Iterator[Witness]:
     """Runs in which the source of a read is not at `place`, which is that of `parameter` if one is given."""
     for actual in (other for other in memory.places_of(read.origin) if not other.starts_with(place)):
-        source = memory.graph.writes[next(members(read.origin.sources & memory.writes_to[actual]))]
+        source = memory.graph.writes[next(set_bits(read.origin.sources & memory.writes_to[actual]))]
         if not (replay := replayer.reading(source, read)):
             continue
         if replay.cell_before(replay.last, _written_at(memory, place)) == replay.source:
@@ -131,7 +132,7 @@ def _apart(
     if not (here and there) or any(map(here[0].starts_with, there)):
         return
     # The result of an async-start may be a merge in what it wraps.
-    write = memory.graph.writes[next(members(memory.graph.origin_at(result).sources))]
+    write = memory.graph.writes[next(set_bits(memory.graph.origin_at(result).sources))]
     if replay := replayer.writing(write):
         name = name_of(result, replay.plan.source if write.position == result else ())
         yield replay.witness("assignment", f"{name} {event}", source=base, intruder=result)
@@ -169,7 +170,7 @@ def on_read_only(
         others = place and rivals.get(place, 0) & ~owner.sources
         if not (place and others and (what := graph.semantics.assumptions.read_only_kind(owner.position))):
             continue
-        for intruder in (graph.writes[number] for number in members(others)):
+        for intruder in (graph.writes[number] for number in set_bits(others)):
             if not (replay := replayer.writing(intruder)):
                 continue
             token = Token(intruder.position, replay.plan.source)

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import combinations
 
 from hlocheck.hlo import Facts, Instruction, Module, OrderingName, Slice
+from hlocheck.hlo._facts import set_bits
 from hlocheck.oracles._contract import overlap_excuse, planning_excuse
 from hlocheck.oracles._elements import Overlap
 from hlocheck.oracles._facts import Claims, FactsIndex
@@ -15,7 +16,6 @@ from hlocheck.oracles._judge import Case
 from hlocheck.oracles._misplacement import misplaced
 from hlocheck.oracles._placement import Memory, by_facts
 from hlocheck.oracles._search import can_be_read
-from hlocheck.oracles._spans import members
 from hlocheck.oracles._targets import Target
 from hlocheck.oracles._verdicts import Undecided, Verdict, verdict_of
 
@@ -172,7 +172,7 @@ class Oracle:
                     for place in memory.places_of(read.origin):
                         intruders[place] |= graph.held[writer][overlap.output].sources
         for place, writes in intruders.items():
-            for other in filter(None, map(memory.places.__getitem__, members(writes))):
+            for other in filter(None, map(memory.places.__getitem__, set_bits(writes))):
                 pairs[place].add(other)
                 pairs[other].add(place)
         return pairs

@@ -11,12 +11,13 @@ from functools import cache, partial
 from itertools import combinations, pairwise
 
 from hlocheck.hlo import BufferAssignment, Instruction, Module, Position, Slice
+from hlocheck.hlo._facts import set_bits
 from hlocheck.oracles._hazards import Hits, Sharing, hazards, over_operands
 from hlocheck.oracles._judge import Case, Panel, Targets, ordering_of
 from hlocheck.oracles._opcodes import copied_slots
 from hlocheck.oracles._placement import by_assignment, by_target, plain_copies
 from hlocheck.oracles._search import spans_after
-from hlocheck.oracles._spans import Origin, members
+from hlocheck.oracles._spans import Origin
 from hlocheck.oracles._verdicts import Undecided, Verdict, Witness, verdict_of
 
 Pair = tuple[Position, Position]
@@ -133,7 +134,7 @@ def _conflicts(sharing: Sharing, hits: Hits) -> Iterator[tuple[Instruction | Non
     for hit, intruders in hits.between.items():
         for read in spans_after([hit], sharing.idle):
             if read.target is None and read not in sharing.idle:
-                yield from ((read.user, writes[n].position.instruction) for n in members(intruders))
+                yield from ((read.user, writes[n].position.instruction) for n in set_bits(intruders))
 
 
 class _Buffers:

@@ -10,7 +10,7 @@ Sets of writes are integers, with the bit `Origin.number` for each.
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from heapq import heappop, heappush
 from itertools import islice
 from typing import Literal
@@ -309,11 +309,3 @@ class SerialOrder(Order):
 
     def between(self, first: int, last: int) -> int:
         return (1 << self._first_at[last + 1]) - (1 << self._first_at[first])
-
-
-def members(mask: int) -> Iterator[int]:
-    """The numbers of the bits that are set."""
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest

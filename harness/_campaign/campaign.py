@@ -63,8 +63,10 @@ class Campaign:
         """The budget's seconds are for generated inputs, and start when the files have been replayed."""
 
         def phases() -> Iterator[Iterable[Task]]:
+            self._run.is_replaying = True
             yield [Replay(file, "known") for file in known]
             yield [*(Replay(file, "saved") for file in saved), *(Replay(f, "listed") for f in self._listed)]
+            self._run.is_replaying = False
             for sightings in self._unsorted:
                 self._triage.sight(sightings, self._run.seconds, 0)
             budget = self._run.budget

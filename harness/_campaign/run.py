@@ -38,6 +38,7 @@ class Run:
     has_bad_file: bool = False
     is_void: bool = False  # It did not test what it was meant to, so its findings are beside the point.
     is_prepared: bool = False
+    is_replaying: bool = False  # Stored findings come before the generated inputs.
     is_interrupted: bool = False
     conclusions: Mapping[str, str] = field(default_factory=dict)
     problem: str = ""  # Why the lack of findings, if there are none, proves nothing.

@@ -34,6 +34,8 @@ def _share_done(run: Run) -> float:
 
 
 def _status(run: Run) -> str:
+    if run.is_replaying:
+        return "replaying known and saved findings"
     tally, entries = run.tally, run.store.entries
     shrinking = ", shrinking" * any(not entry.finding.is_shrunk for entry in entries)
     inputs = f"{counted(tally.inputs, run.tester.noun)} ({tally.inputs / run.seconds:.0f}/s)"

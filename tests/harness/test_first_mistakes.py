@@ -7,7 +7,12 @@ from support import MODULES, REPOSITORY, run
 
 import hlocheck
 from hlocheck import hlo
+from hlocheck._campaign.budget import Budget
+from hlocheck._campaign.campaign import Campaign
+from hlocheck._campaign.findings import Saved
 from hlocheck._registry import resolve
+from hlocheck._reports.progress import _status
+from hlocheck._setup import Setup
 
 pytestmark = pytest.mark.usefixtures("folder")
 INTERVALS = f"exec:{sys.executable} {REPOSITORY / 'examples/exec_analysis/intervals.py'}"
@@ -59,3 +64,10 @@ def test_skipped_modules_have_the_commands_own_reason_and_do_not_count_as_checke
     assert (
         "Of the 156 modules of up to 2 instructions, 28 were checked, and 2 of those fail." in result.stdout
     )
+
+
+def test_progress_does_not_look_stuck_while_a_baseline_is_replayed(folder):
+    campaign_run, shown = Setup().new_run(Budget(0, examples=1), None), []
+    known = Saved(folder / "known.hlo", "p = f32[4] parameter(0)")
+    Campaign(campaign_run, 1, lambda: shown.append(_status(campaign_run))).fuzz([known])
+    assert "replaying known and saved findings" in shown and shown[-1].startswith("1 module (")

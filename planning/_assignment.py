@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from hlocheck.hlo import Facts, Module, OrderingName, Position
+from hlocheck.hlo._storage import stored_bytes
 from hlocheck.planning._survey import Survey
 
 
@@ -20,9 +21,10 @@ def assign(module: Module, facts: Facts, ordering: OrderingName = "dependency") 
     survey = Survey(module, facts, ordering)
     read_only = survey.read_only_values()
     sizes = {
-        str(Position(instruction, index)): instruction.shape.at(index).byte_size
+        str(Position(instruction, index)): size
         for instruction in module.instructions()
         for index in instruction.shape.array_indices
+        if (size := stored_bytes(instruction.shape.at(index))) is not None
     }
     open_storage: dict[int, list[_Storage]] = {}
     plan: dict[str, int] = {}

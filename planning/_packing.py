@@ -12,7 +12,9 @@ from hlocheck.hlo import (
     OrderingName,
     Position,
     Slice,
+    Unsupported,
 )
+from hlocheck.hlo._storage import stored_bytes
 from hlocheck.planning._survey import Survey
 
 _ALIGNMENT = 4
@@ -38,7 +40,8 @@ def pack(module: Module, facts: Facts, ordering: OrderingName = "dependency") ->
     """Give each array an allocation and an offset. `module` must be flat and have the copies that it needs.
 
     Each parameter, constant and output has an allocation. Other buffers go, largest first, to the lowest free
-    offset in an allocation that may be written, or else in one temporary allocation.
+    offset in an allocation that may be written, or else in one temporary allocation. Sizes include the padding of
+    tiles. Raises `Unsupported` for a layout whose tiles are not plain ones.
     """
     survey = Survey(module, facts, ordering)
     buffers = _buffers(module, survey)
@@ -89,9 +92,11 @@ def _buffers(module: Module, survey: Survey) -> list[_Buffer]:
     for instruction in instructions:
         for value in (Position(instruction, index) for index in instruction.shape.array_indices):
             if (name := str(value)) in survey.facts.values:
+                if (size := stored_bytes(value.shape)) is None:
+                    raise Unsupported(f"the size of {value.shape} is not known")
                 buffer = buffers.setdefault(survey.buffer_of(name), _Buffer())
                 buffer.values.append(value)
-                buffer.size = max(buffer.size, value.shape.byte_size)
+                buffer.size = max(buffer.size, size)
                 buffer.occupants |= survey.bit(name)
                 buffer.rivals |= survey.row(name)
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
-from hlocheck.hlo import Shape
+from hlocheck.hlo import Shape, _storage
+from hlocheck.hlo._storage import element_bits, refinements, tiled_sizes, tiles_of
 from hlocheck.oracles._elements._terms import Int, Point, all_of, inside
 from hlocheck.oracles._verdicts import Undecided
+
+_Answer = TypeVar("_Answer")
 
 
 def flatten(point: Sequence[Int], sizes: Sequence[int]) -> Int:
@@ -52,7 +55,7 @@ def same_order(left: Shape, right: Shape, *, reshaped: bool = False) -> bool:
     """Whether equal points lie at equal places. If `reshaped`, whether the two merely fill the same places."""
     if left.dimensions == right.dimensions and left.layout == right.layout:
         return True
-    if _refinements(left) or _refinements(right):
+    if refinements(left) or refinements(right):
         # Within tiles, even a dimension of size 1 takes room.
         return _arrangement(left) == _arrangement(right)
     if reshaped:
@@ -74,22 +77,9 @@ def same_storage(left: Shape, right: Shape) -> bool:
     return left.layout == right.layout or first == second
 
 
-def element_bits(shape: Shape) -> int:
-    """A layout may pack several elements into a byte, or give one more room than it needs."""
-    stated = "E(" in shape.layout and re.search(r"E\(([1-9]\d{0,2})\)", shape.layout)
-    return int(stated[1]) if stated else 8 * shape.element_bytes
-
-
 def stored_bytes(shape: Shape) -> int:
-    """The bytes that an array takes, with the padding of its tiles and its tail, as in `ShapeUtil::ArraySize`."""
-    if ":" not in shape.layout:
-        return shape.byte_size
-    sizes = [shape.dimensions[dimension] for dimension in reversed(shape.minor_to_major)]
-    for tile in _tiles(shape) if "T(" in shape.layout else ():
-        sizes = _tiled_sizes(sizes, tile)
-    tail = "T(" in shape.layout and re.search(r"L\(([1-9]\d{0,18})\)", shape.layout)
-    count = math.prod(sizes) + -math.prod(sizes) % (int(tail[1]) if tail else 1)
-    return -(-count * element_bits(shape) // 8)
+    """The bytes that an array takes, with the padding of its tiles and its tail."""
+    return _modelled(_storage.stored_bytes(shape), shape)
 
 
 def untiled(shape: Shape) -> Shape:
@@ -97,7 +87,7 @@ def untiled(shape: Shape) -> Shape:
 
 
 def _arrangement(shape: Shape) -> tuple[tuple[int, ...], tuple[int, ...], str]:
-    return shape.dimensions, shape.minor_to_major, _refinements(shape)
+    return shape.dimensions, shape.minor_to_major, refinements(shape)
 
 
 def place_of(point: Point, shape: Shape) -> Int:
@@ -108,7 +98,7 @@ def place_of(point: Point, shape: Shape) -> Int:
         coordinates = [0] * (len(tile) - len(coordinates)) + coordinates
         tiled = list(zip(coordinates[-len(tile) :], tile, strict=True))
         coordinates[-len(tile) :] = [c // side for c, side in tiled] + [c % side for c, side in tiled]
-        sizes = _tiled_sizes(sizes, tile)
+        sizes = tiled_sizes(sizes, tile)
     return flatten(coordinates, sizes)
 
 
@@ -117,7 +107,7 @@ def point_at(place: Int, shape: Shape) -> tuple[Point, Int]:
     order, tiles = shape.minor_to_major[::-1], _tiles(shape)
     stages = [[shape.dimensions[dimension] for dimension in order]]
     for tile in tiles:
-        stages.append(_tiled_sizes(stages[-1], tile))
+        stages.append(tiled_sizes(stages[-1], tile))
     exists = [inside((place,), [math.prod(stages[-1])])]
     coordinates = list(unflatten(place, stages.pop()))
     for tile in reversed(tiles):
@@ -149,21 +139,11 @@ def _in_logical_order(coordinates: Sequence[Int], order: Sequence[int]) -> Point
     return tuple(coordinates[order.index(dimension)] for dimension in range(len(order)))
 
 
-def _refinements(shape: Shape) -> str:
-    """What a layout says beyond the order of dimensions, but for memory space, tail padding and bits."""
-    extra = shape.layout.partition(":")[2]
-    return extra and re.sub(r"[SLE]\(\d+\)|\s", "", extra)
-
-
 def _tiles(shape: Shape) -> list[list[int]]:
-    if not (text := _refinements(shape)):
-        return []
-    if not re.fullmatch(r"T(\([1-9]\d*(,[1-9]\d*)*\))+", text):
+    return _modelled(tiles_of(shape), shape)
+
+
+def _modelled(answer: _Answer | None, shape: Shape) -> _Answer:
+    if answer is None:
         raise Undecided(f"the layout of {shape} is not modelled")
-    return [[int(side) for side in tile.split(",")] for tile in re.findall(r"\((.*?)\)", text)]
-
-
-def _tiled_sizes(sizes: list[int], tile: list[int]) -> list[int]:
-    sizes = [1] * (len(tile) - len(sizes)) + sizes
-    counts = [-(-size // side) for size, side in zip(sizes[-len(tile) :], tile, strict=True)]
-    return sizes[: -len(tile)] + counts + tile
+    return answer

@@ -6,9 +6,10 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, Protocol
 
+from hlocheck.hlo._storage import element_bits
 from hlocheck.oracles import _opcodes
 from hlocheck.oracles._elements._graph import Node
-from hlocheck.oracles._elements._layouts import element_bits, place_of, point_at, regroup, reinterpret
+from hlocheck.oracles._elements._layouts import place_of, point_at, regroup, reinterpret
 from hlocheck.oracles._elements._terms import Int, Point, all_of, clamp, equal, inside, same_point
 from hlocheck.oracles._verdicts import Undecided
 

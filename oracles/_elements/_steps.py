@@ -10,9 +10,9 @@ from collections.abc import Container, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from hlocheck.hlo import Index, Instruction, Shape
+from hlocheck.hlo._storage import element_bits
 from hlocheck.oracles._elements._graph import Graph, Node, leading_to
 from hlocheck.oracles._elements._layouts import (
-    element_bits,
     flatten,
     place_of,
     point_at,

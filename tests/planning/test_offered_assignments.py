@@ -50,6 +50,26 @@ def test_our_packing_is_safe_on_generated_modules():
         assert (outcome.failures, outcome.undecided, outcome.skipped) == ([], {}, {})
 
 
+@pytest.mark.parametrize(
+    ("shape", "size"), [("f32[3,5]{1,0:T(8,128)}", 4096), ("s4[6]{0:E(4)}", 3), ("f32[3]{0:T(2)L(8)}", 32)]
+)
+def test_our_packing_gives_an_array_the_room_that_its_layout_takes(shape, size):
+    text = f"""p = {shape} parameter(0)
+    a = {shape} negate(p)
+    b = {shape} abs(p)
+    ROOT r = {shape} custom-call(a, b), custom_call_target="opaque"
+    """
+    assignment = Packing().facts(hlo.parse(text), hlo.Request()).assignments["dependency"]
+    assert {place.size for place in assignment.slices.values()} == {size}
+    outcome = hlocheck.check(hlo.parse(text), Packing, against=None, properties=["planned"])
+    assert (outcome.failures, outcome.undecided, outcome.skipped) == ([], {}, {})
+
+
+def test_our_packing_does_not_guess_a_size():
+    with pytest.raises(hlo.Unsupported, match="is not known"):
+        Packing().facts(hlo.parse("p = f32[3,5]{1,0:T(*,128)} parameter(0)"), hlo.Request())
+
+
 def test_an_assignment_for_the_schedule_is_not_one_for_every_order():
     class Hasty(Packing):
         def facts(self, module, request):

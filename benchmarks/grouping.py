@@ -2,18 +2,22 @@
 
 First, a campaign for each fault counts its findings, which should be at most two. Then for each ordered pair of
 faults that can be on together, both are switched on, and the findings of the first are the baseline: the second must
-still be reported. To save time, that campaign is given only the modules on which the second fault showed.
+still be reported, by a finding that goes away when it is fixed. To save time, that campaign is given only modules on
+which the second fault shows by itself, and variations of them. If they all fail in the same ways with it as without it,
+it is *masked*: the first fault spoils or undoes its answers. If they do not and it is not reported, it is *hidden*.
 
-Exits 1 if a fault has more than two findings or is hidden.
+Exits 1 if a fault has more than two findings, or is not reported.
 """
 
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import permutations
 from pathlib import Path
+from typing import Literal, get_args
 
 import click
 
@@ -24,15 +28,19 @@ from hlocheck._campaign.files import read_saved
 from hlocheck._campaign.findings import Finding, headline
 from hlocheck._campaign.tally import Tally
 from hlocheck._campaign.tester import Case
-from hlocheck._fault_benchmark.pairs import together
+from hlocheck._fault_benchmark.pairs import together, with_second_fixed
 from hlocheck._fault_benchmark.search import setup_for
 from hlocheck._faults import FAULTS, Fault
 from hlocheck._modules.sources import RandomModules
 from hlocheck._properties.checker import chosen
 from hlocheck._setup import Setup
-from hlocheck._subjects.outcome import key_of
+from hlocheck._subjects.outcome import Failure, key_of
+from hlocheck.generators._sampling import variation
+
+Verdict = Literal["reported", "hidden", "masked"]
 
 MOST_FINDINGS = 2
+VARIATIONS = 100
 STORED = Path(__file__).parent.parent / "tests" / "faults" / "modules"
 
 
@@ -83,68 +91,66 @@ def findings_of(
     return [entry.finding for entry in run.store.entries]
 
 
-def is_reported(
-    new: Fault, known: Fault, both: hlo.Analysis, modules: Sequence[hlo.Module], folder: Path
-) -> bool:
-    """Whether some new finding is the second fault's: its module fails so with that alone, and not with the first."""
+def with_variations(modules: Sequence[hlo.Module], seed: int) -> Iterator[hlo.Module]:
+    """The modules, smallest first, and then such as `fuzz --from` makes of the smallest."""
+    yield from (modules := sorted(modules, key=lambda module: module.instruction_count))
+    flat = [hlo.flatten(module) for module in modules[:3]]
+    yield from (variation(seed, number, flat) for number in range(VARIATIONS))
+
+
+def verdict(known: Fault, new: Fault, modules: Iterable[hlo.Module], baseline: Path) -> Verdict:
+    """Runs a campaign on each module that `new` makes fail otherwise, until one has a finding of that fault."""
     against = "reference" if "reference" in (setup_for(new).against, setup_for(known).against) else "none"
+    both = together(known, new)
+    assert both is not None
+    setup = Setup(both, against)
+    result: Verdict = "masked"
+    tester, fixed = setup.tester(), Setup(with_second_fixed(known, new), against).tester()
 
-    def fails_alone(fault: Fault, finding: Finding) -> bool:
-        outcome = replace(setup_for(fault), against=against).tester().check(hlo.parse(finding.text))
-        return finding.keys[0] in map(key_of, outcome.failures)
+    def goes_away_when_fixed(module: hlo.Module, failure: Failure) -> bool:
+        return fixed.fails_like(module, failure) is None
 
-    return any(
-        fails_alone(new, finding) and not fails_alone(known, finding)
-        for module in modules
-        for finding in findings_of(Setup(both, against), [module], None, folder / known.name)
-    )
+    for module in modules:
+        if any(goes_away_when_fixed(module, failure) for failure in tester.check(module, 0).failures):
+            result = "hidden"
+            for finding in findings_of(setup, [module], None, baseline):
+                if finding.keys[0] not in map(key_of, fixed.check(hlo.parse(finding.text)).failures):
+                    return "reported"
+    return result
 
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--seed", default=1, show_default=True)
-@click.option("--examples", default=2000, show_default=True, help="The most modules to try for a fault.")
-@click.option(
-    "--failures", default=20, show_default=True, help="The most failing modules to take for a fault."
-)
+@click.option("--examples", default=600, show_default=True, help="The most modules to try for a fault.")
+@click.option("--failures", default=12, show_default=True, help="The most failing modules to take for one.")
 @click.option("--fault", "names", multiple=True, help="Only this fault; repeatable.")
-@click.option(
-    "--pairs",
-    type=click.Choice(["all", "close", "none"]),
-    default="all",
-    show_default=True,
-    help="`close` runs only pairs in which the baseline seems to explain a finding of the second fault alone.",
-)
-def main(folder: Path, seed: int, examples: int, failures: int, names: tuple[str, ...], pairs: str) -> None:
+@click.option("--pairs/--no-pairs", default=True, help="Whether to run the pairs, after the single faults.")
+def main(folder: Path, seed: int, examples: int, failures: int, names: tuple[str, ...], pairs: bool) -> None:
     sys.setrecursionlimit(30_000)
     folder.mkdir(parents=True, exist_ok=True)
     faults = [fault for fault in FAULTS if fault.make and (fault.name in names or not names)]
-    modules, findings = {}, {}
+    modules, too_many = {}, 0
     for fault in faults:
         modules[fault] = failing_modules(fault, seed, examples, failures, folder)
         for old in (folder / fault.name).glob("*.hlo"):
             old.unlink()
-        findings[fault] = findings_of(setup_for(fault), modules[fault], folder / fault.name, None)
-        click.echo(f"{fault.name}: {len(findings[fault])} from {len(modules[fault])} failing modules")
-        click.echo("\n".join(f"  {headline(finding)}" for finding in findings[fault]))
+        findings = findings_of(setup_for(fault), modules[fault], folder / fault.name, None)
+        too_many += len(findings) > MOST_FINDINGS
+        click.echo(f"{fault.name}: {len(findings)} from {len(modules[fault])} failing modules")
+        click.echo("\n".join(f"  {headline(finding)}" for finding in findings))
 
-    explains, possible, tried, hidden = Setup().tester().explains, 0, 0, 0
-    for known, new in permutations(faults, 2):
-        if (both := together(known, new)) is None:
-            continue
-        possible += 1
-        is_close = any(explains(old, finding) for old in findings[known] for finding in findings[new])
-        if pairs == "all" or (pairs == "close" and is_close):
-            tried += 1
-            if not is_reported(
-                new, known, both, sorted(modules[new], key=lambda m: m.instruction_count), folder
-            ):
-                hidden += 1
-                click.echo(f"{known.name} hides {new.name}")
-    too_many = sum(len(found) > MOST_FINDINGS for found in findings.values())
+    verdicts = Counter[Verdict]()
+    for known, new in permutations(faults, 2) if pairs else ():
+        if together(known, new):
+            result = verdict(known, new, with_variations(modules[new], seed), folder / known.name)
+            verdicts[result] += 1
+            if result != "reported":
+                click.echo(f"{new.name} is {result} by {known.name}")
     click.echo(f"{too_many} of {len(faults)} faults give more than {MOST_FINDINGS} findings.")
-    click.echo(f"Of {possible} ordered pairs, {tried} were run, and in {hidden} the second fault was hidden.")
-    raise SystemExit(int(bool(too_many or hidden)))
+    counts = ", ".join(f"{verdicts[result]} {result}" for result in get_args(Verdict))
+    click.echo(f"Of {verdicts.total()} ordered pairs: {counts}.")
+    raise SystemExit(int(bool(too_many or verdicts["reported"] < verdicts.total())))
 
 
 if __name__ == "__main__":

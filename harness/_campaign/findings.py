@@ -59,6 +59,10 @@ class Finding:
     passes: tuple[str, ...] = ()  # The properties that hold on the input.
     # What the input needs in order to fail. For a sighting, all that it has.
     trigger: frozenset[str] = frozenset()
+    traits: frozenset[str] | None = None  # What its two values must be, and where, if it is about a pair.
+    is_minimal: bool = (
+        True  # False if shrinking ran out of time, so that the trigger may have needless parts.
+    )
     symptom: str = ""  # How a sighting goes wrong, more finely than its key. Rare ones are shrunk first.
     listed_as: tuple[str, ...] = ()  # The listed bugs that it may be, the likeliest first.
     guilty_pass: str = ""
@@ -71,7 +75,8 @@ class Finding:
 
 def headline(finding: Finding) -> str:
     """The title. It ends in the name of the listed bug or else the trigger, which tell findings apart."""
-    what = f"listed bug {finding.listed_as[0]}" if finding.listed_as else ", ".join(sorted(finding.trigger))
+    needs = ", ".join([*sorted(finding.trigger), *sorted(finding.traits or ())])
+    what = f"listed bug {finding.listed_as[0]}" if finding.listed_as else needs
     tail = f" [{what}]" if what and finding.is_shrunk else ""
     return f"{finding.kind.upper()} {finding.property}: {finding.message.splitlines()[0]}{tail}"
 
@@ -151,8 +156,19 @@ class Saved:
         return title[1] if title else None
 
     def own_first(self, failures: Iterable[Failure]) -> list[Failure]:
-        """The failures of its input, led by the one that the file is about."""
-        return sorted(failures, key=lambda failure: failure.property != self.failed_property)
+        """The failures of its input, led by the one that the file is about.
+
+        If its property fails in several ways, that is the one whose message is most like the header.
+        """
+        header = set(self.text.removesuffix(without_header(self.text)).split())
+
+        def unlikeness(failure: Failure) -> float:
+            if failure.property != self.failed_property:
+                return 2
+            words = set(failure.message.split())
+            return len(words - header) / max(1, len(words))
+
+        return sorted(failures, key=unlikeness)
 
     @property
     def origin(self) -> str:

@@ -133,8 +133,8 @@ class Tester(ABC, Generic[Input]):
         """Whether `known` explains a sighting whatever that shrinks to. If not, some are shrunk to make sure."""
         return False
 
-    def triggers_in(self, input: Input, known: Sequence[Finding]) -> frozenset[object]:
-        """The known bugs that the input could set off. Shrinking adds none, or a new bug could pass for one."""
+    def triggers_in(self, input: Input, failure: Failure, known: Sequence[Finding]) -> frozenset[object]:
+        """The known bugs that could make the input fail so. Shrinking adds none, or a new bug could pass for one."""
         return frozenset()
 
     def exporters(self) -> Mapping[str, Callable[[Export[Input]], str]]:

@@ -164,11 +164,14 @@ class Worker(Generic[Input]):
             return
         input, failure = self._shrink(input, failure, deadline, task.known)
         if (plainer := self.tester.plainer(input, failure)) and self._is_new(*plainer):
-            input, failure = self._shrink(*plainer, deadline + task.seconds / 2, task.known)
+            deadline += task.seconds / 2
+            input, failure = self._shrink(*plainer, deadline, task.known)
+        is_minimal = time.monotonic() < deadline
         # Other checks would only wait out the same hang again.
         outcome = Outcome() if failure.kind == "timeout" else self._check(input)[0]
         failures = [failure, *(other for other in outcome.failures if key_of(other) != key_of(failure))]
-        yield self._finding(input, failures, outcome, sighting.origin, is_shrunk=True)
+        finding = self._finding(input, failures, outcome, sighting.origin, is_shrunk=True)
+        yield replace(finding, is_minimal=is_minimal)
 
     def first_failure(self, input: Input) -> Failure | None:
         return next(
@@ -179,13 +182,13 @@ class Worker(Generic[Input]):
         self, input: Input, failure: Failure, known: Sequence[Finding] = ()
     ) -> Callable[[Input], bool]:
         """The reducer's test: whether a candidate fails in the same way, and for no reason that is known."""
-        triggers = self.tester.triggers_in(input, known)
+        triggers = self.tester.triggers_in(input, failure, known)
         old_keys = set(map(key_of, self.before.check(input).failures)) if self.before else set()
 
         def still_fails(candidate: Input) -> bool:
             nonlocal triggers
             found = self.tester.fails_like(candidate, failure, is_candidate=True)
-            if not found or not (left := self.tester.triggers_in(candidate, known)) <= triggers:
+            if not found or not (left := self.tester.triggers_in(candidate, found, known)) <= triggers:
                 return False
             if not self._is_new(candidate, found, old_keys):
                 return False

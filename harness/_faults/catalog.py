@@ -33,6 +33,10 @@ def _afresh(*subclasses: type) -> Seeding:
     return Seeding(subclasses, follows_edits=False)
 
 
+def _beyond_facts(*subclasses: type) -> Seeding:
+    return Seeding(subclasses, is_in_facts=False)
+
+
 def _planning(*subclasses: type) -> Seeding:
     return Seeding(removal_rules=subclasses)
 
@@ -71,7 +75,7 @@ FAULTS = (
           "`hlocheck check` judges these fusions"),
     Fault("slice-match-ignores-root", "4f205dd81d", "unsound", 8, _analysis(aliasing.SliceMatchIgnoresRoot)),
     Fault("async-sharing-asks-wrong-operand", "8ce193f5f3", "crash", 5,
-          _analysis(ordering.AsyncSharingAsksWrongOperand)),
+          _beyond_facts(ordering.AsyncSharingAsksWrongOperand)),
 
     Fault("elision-checks-nearest-only", "9be72c76f6", "unsound", 20, _planning(elision.ChecksNearestOnly)),
     Fault("operand-and-result-overlap", "b573c228b3", "unsound", 6, _planning(aliasing.UseAlwaysPrecedesResult)),
@@ -81,7 +85,8 @@ FAULTS = (
     Fault("conditional-outputs-share-a-buffer", "18ee6857be", "unsound", 13, _planning(elision.JudgesBranchAlone)),
 
     Fault("phi-deleted-while-referenced", "0b204d37bc", "crash", 14, _afresh(eager_phis.PhiDeletedWhileReferenced)),
-    Fault("reachability-keyed-by-address", "a45b437e19", "unsound", 5, _analysis(ordering.ReachabilityKeyedByAddress)),
+    Fault("reachability-keyed-by-address", "a45b437e19", "unsound", 5,
+          _beyond_facts(ordering.ReachabilityKeyedByAddress)),
     Fault("single-elision-pass", "41f1d1fce5", "imprecise", 9, _planning(elision.OnePass, elision.OneRound)),
     Fault("phi-replaced-by-dead-phi", "7766b7ff56", "crash", 20, _analysis(pruning.PhiReplacedByDeadPhi)),
 

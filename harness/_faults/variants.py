@@ -13,7 +13,7 @@ class Seeding(NamedTuple):
 
     `rules` replace classes of the analysis. With `removal_rules` it inserts copies itself, by those rules too.
     `follows_edits` is false for a fault in a step that an update does not take, since the two would then differ for no
-    reason of XLA's.
+    reason of XLA's. `is_in_facts` is false for one that only edits or single queries meet.
     """
 
     rules: tuple[type, ...] = ()
@@ -22,6 +22,7 @@ class Seeding(NamedTuple):
     only_in_schedules: bool = (
         False  # Whether copies are removed by the schedule, and rightly if there is none.
     )
+    is_in_facts: bool = True
 
     def __call__(self) -> Analysis:
         analysis: Any = with_rules(*self.rules)

@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 from hlocheck import hlo
 from hlocheck._campaign.findings import Finding
+from hlocheck._modules.opaque import is_operation, with_opaque
+from hlocheck._modules.pairs import apparent_traits
 from hlocheck._properties.checker import PROPERTIES
 from hlocheck._properties.plans import OWN_COPY_INSERTION
 from hlocheck._subjects.outcome import Failure
@@ -29,10 +31,14 @@ _NESTINGS = frozenset(
 )
 # Only these put several values at one position in SSA form. Code that does not expect it breaks in many places.
 _SEVERAL_VALUES = frozenset({"shared-computation", "tuple-select"})
+# When a root that is a copy is removed, its operand becomes the root. So a plan can have these if its input has not.
+_LEFT_BY_COPY_REMOVAL = frozenset({"root-has-user", "root-not-last"})
 _ABOUT_PLANS = ("planned", "copies")
 _WRONG_ANSWERS = ("malformed", "unsound")
 _NO_ANSWERS = ("crash", "timeout")
 _MISSING_PAIR = ("buffer/unsound/", "sharing/unsound/", "agreement/mismatch/missing pair")
+# It is reported only for values whose other facts are right, so it follows from no other failure.
+_EXTRA_PAIR = "agreement/mismatch/extra pair"
 # Any member of a family will usually do for a bug, and the reducer cannot turn one into another.
 _FAMILIES = {
     "update": (
@@ -50,6 +56,8 @@ def structures_of(module: hlo.Module, failure: Failure | None = None) -> frozens
     """All that a module and its failure have which could be part of a trigger."""
     found = {_FAMILY_OF.get(feature, feature) for feature in features_of(module)} | _operations(module)
     found |= {"schedule"} if module.is_scheduled else set()
+    if failure and failure.module and failure._detail == OWN_COPY_INSERTION and failure.witness:
+        found |= features_of(failure.module) & _LEFT_BY_COPY_REMOVAL
     if writer := _overwriter_of_its_operand(failure):
         found.add(_SELF_OVERWRITES.get(_FAMILY_OF.get(writer.opcode, writer.opcode), _SELF_OVERWRITES[""]))
     return frozenset(found | {PATCH} if failure and failure._needs_patch else found)
@@ -69,24 +77,25 @@ def _overwriter_of_its_operand(failure: Failure | None) -> hlo.Instruction | Non
 
 
 def symptom_of(failure: Failure) -> str:
-    """Inside what kind of caller the lost value is written, overwritten and read, and by which opcode it is read."""
+    """The pair's traits, in what callers the lost value is written, overwritten and read, and what reads it."""
+    traits = ", ".join(sorted(apparent_traits(failure)))
     if (witness := failure.witness) is None or failure.module is None:
-        return ""
+        return traits
     calls = hlo.CallGraph(failure.module)
     parts = [position and position.instruction for position in (witness.source, witness.intruder)]
     places = [
         [caller.opcode for caller in calls.callers(i.parent)[:1]] if i else None
         for i in (*parts, witness.reader)
     ]
-    return f"{witness.kind} {places} {witness.reader and witness.reader.opcode}"
+    return f"{traits} {witness.kind} {places} {witness.reader and witness.reader.opcode}"
 
 
 def trigger_of(
     module: hlo.Module, failure: Failure, still_fails: Callable[[hlo.Module], bool]
 ) -> frozenset[str]:
     """The structures of a shrunk module, without the operations for which any opaque one will do."""
-    needless = {opcode for opcode in _operations(module) if still_fails(_with_opaque(module, opcode))}
-    if _overwriter_of_its_operand(failure):
+    needless = {opcode for opcode in _operations(module) if still_fails(with_opaque(module, opcode))}
+    if _overwriter_of_its_operand(failure) and failure.property != "sharing":
         needless |= _WAYS_TO_SHARE
     return structures_of(module, failure) - needless
 
@@ -98,22 +107,8 @@ def _operations(module: hlo.Module) -> set[str]:
         instruction.opcode
         for computation in filter(calls.runs_on_buffers, module.computations)
         for instruction in computation.instructions
-        if instruction.opcode not in (*_NEUTRAL, *_FAMILY_OF, *FEATURES) and _is_operation(instruction)
+        if instruction.opcode not in (*_NEUTRAL, *_FAMILY_OF, *FEATURES) and is_operation(instruction)
     }
-
-
-def _is_operation(instruction: hlo.Instruction) -> bool:
-    shapes = [instruction.shape, *(operand.shape for operand in instruction.operands)]
-    return all(shape.is_array for shape in shapes) and not instruction.opcode.endswith(("-start", "-done"))
-
-
-def _with_opaque(module: hlo.Module, opcode: str) -> hlo.Module:
-    changed = module.clone()
-    for computation in filter(hlo.CallGraph(changed).runs_on_buffers, changed.computations):
-        for instruction in computation.instructions:
-            if instruction.opcode == opcode and _is_operation(instruction) and not instruction.callees:
-                instruction.opcode, instruction.attributes = "custom-call", {"custom_call_target": '"opaque"'}
-    return changed
 
 
 def explains(known: Finding, new: Finding) -> bool:
@@ -127,6 +122,21 @@ def explains(known: Finding, new: Finding) -> bool:
     # A wrong rule for an operand and its user says nothing of other pairs, nor the reverse.
     differ = known.kind == new.kind and (known.trigger ^ new.trigger).intersection(_SELF_OVERWRITES.values())
     return not differ and in_modules(known.trigger) <= new.trigger
+
+
+def is_told_apart(known: Finding, new: Finding) -> bool:
+    """Whether `new` has another cause after all, though it has the trigger and the sort of `known`."""
+    if not new.is_shrunk or is_certain(known, new):
+        return False
+    if known.traits is not None and new.traits is not None and not known.traits <= new.traits:
+        return True
+    # Every module has an empty trigger, so having it is no evidence. Such a bug would hide all others of its key.
+    is_shown_to_need_more = new.is_minimal and _needs_something(new) and not _needs_something(known)
+    return is_shown_to_need_more and known.keys[0] == new.keys[0]
+
+
+def _needs_something(finding: Finding) -> bool:
+    return bool(in_modules(finding.trigger) or finding.traits)
 
 
 def in_modules(trigger: frozenset[str]) -> frozenset[str]:
@@ -156,7 +166,7 @@ def _follows_from(known: Finding, new: Finding) -> bool:
     """Whether a failure of another sort is an effect of the finding's wrong facts."""
     if known.check in _ABOUT_PLANS or known.property in ("incremental", "invariance"):
         return False
-    if new.keys[0].endswith(OWN_COPY_INSERTION):
+    if new.keys[0].endswith((OWN_COPY_INSERTION, _EXTRA_PAIR)):
         return False
     if new.check in _ABOUT_PLANS and new.kind not in _NO_ANSWERS:  # We planned from those facts.
         return known.kind in _WRONG_ANSWERS or (known.kind == new.kind == "mismatch")

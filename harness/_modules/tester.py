@@ -10,7 +10,7 @@ from hlocheck._campaign.findings import Finding, Saved
 from hlocheck._campaign.regressions import failures_passed_by
 from hlocheck._campaign.tally import Tally
 from hlocheck._campaign.tester import Case, Tester
-from hlocheck._modules import causes
+from hlocheck._modules import causes, pairs
 from hlocheck._modules.listed import BugList, ListedBug
 from hlocheck._modules.patches import CHANGED, Favourites, Patched
 from hlocheck._modules.reading import advice_for_scripts, flattened
@@ -188,12 +188,14 @@ class ModuleTester(Tester[hlo.Module]):
         )
         if not is_shrunk:
             return replace(finding, symptom=causes.symptom_of(failure))
-        trigger = causes.trigger_of(
-            module, failure, lambda other: bool(self.fails_like(other, failure, is_candidate=True))
-        )
+
+        def still_fails(other: hlo.Module) -> bool:
+            return bool(self.fails_like(other, failure, is_candidate=True))
+
         return replace(
             finding,
-            trigger=trigger,
+            trigger=causes.trigger_of(module, failure, still_fails),
+            traits=pairs.needed_traits(module, failure, still_fails),
             unrealistic=self._unrealistic(module) if self.minds_realism else None,
             timeline=timeline_of(spoken_of, failure.witness) if failure.witness else None,
         )
@@ -203,20 +205,21 @@ class ModuleTester(Tester[hlo.Module]):
             return False
         if known.listed_as:
             return known.listed_as[0] in new.listed_as[: 1 if new.is_shrunk else None]
-        return known.guilty_pass == new.guilty_pass and causes.explains(known, new)
+        is_alike = known.guilty_pass == new.guilty_pass and causes.explains(known, new)
+        return is_alike and not causes.is_told_apart(known, new)
 
     def is_certain(self, known: Finding, sighting: Finding) -> bool:
         return not known.listed_as and causes.is_certain(known, sighting)
 
-    def triggers_in(self, input: hlo.Module, known: Sequence[Finding]) -> frozenset[object]:
-        structures = causes.structures_of(input)
-        found = [
-            finding.trigger
-            for finding in known
-            if not finding.listed_as and causes.in_modules(finding.trigger) <= structures
-        ]
-        traits = self._unrealistic(input) if self.minds_realism else ()
-        return frozenset([*found, *self._bug_list.triggered_by(input), *traits])
+    def triggers_in(self, input: hlo.Module, failure: Failure, known: Sequence[Finding]) -> frozenset[object]:
+        structures, traits = causes.structures_of(input, failure), pairs.apparent_traits(failure)
+        found: set[object] = set(self._bug_list.triggered_by(input))
+        for finding in known:
+            if not finding.listed_as and causes.in_modules(finding.trigger) <= structures:
+                found.add(finding.trigger)
+                if finding.traits and finding.traits <= traits:
+                    found.add((finding.trigger, finding.traits))
+        return frozenset(found.union(self._unrealistic(input) if self.minds_realism else ()))
 
     def _unrealistic(self, module: hlo.Module) -> tuple[str, ...]:
         return tuple(sorted(unrealistic_traits(module)))

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hlocheck import hlo
-from hlocheck._properties.differences import Difference, first_difference
+from hlocheck._properties.differences import Difference, first_difference, independent_difference
 from hlocheck._properties.queries import differences_in_queries
 from hlocheck._properties.trial import WITHOUT_PHIS, Answers, Trial
-from hlocheck._subjects.outcome import Failure
+from hlocheck._subjects.outcome import Failure, key_of
 
 _DEFINING_BITCASTS = hlo.Request(orderings=(), bitcast_defines_value=True)
 
@@ -16,19 +16,35 @@ def agreement(trial: Trial) -> Failure | None:
     ours, theirs = trial.answers, trial.second_opinion
     if theirs is None:
         raise hlo.Unsupported("there is no analysis to compare with")
-    if difference := next(_differences(trial, ours, theirs), None):
-        we, they = ours.subject.name, theirs.subject.name
-        message = f"{we} and {they} differ\n{difference.told(we, they)}"
-        return Failure("agreement", "mismatch", message, difference.aspect)
-    trial.outcome._premises.add("agreement")
-    return None
+    if (difference := next(_differences(trial, ours, theirs), None)) is None:
+        trial.outcome._premises.add("agreement")
+        return None
+    first = _failure(trial, ours, theirs, difference)
+    # A difference in values comes first, but must not hide one in pairs that it cannot have caused.
+    if difference.pair or not (second := independent_difference(*_comparable_facts(ours, theirs))):
+        return first
+    if key_of(first) not in map(key_of, trial.outcome.failures):
+        trial.outcome.failures.append(first)
+    return _failure(trial, ours, theirs, second)
+
+
+def _failure(trial: Trial, ours: Answers, theirs: Answers, difference: Difference) -> Failure:
+    we, they, name = ours.subject.name, theirs.subject.name, "agreement"
+    message = f"{we} and {they} differ\n{difference.told(we, they)}"
+    return Failure(
+        name, "mismatch", message, difference.aspect, name, module=trial.module, _pair=difference.pair
+    )
+
+
+def _comparable_facts(ours: Answers, theirs: Answers) -> list[hlo.Facts]:
+    """If only one of them has phis, it is asked to do without."""
+    return [
+        s.to(WITHOUT_PHIS) if s.is_ssa > o.is_ssa else s.facts for s, o in ((ours, theirs), (theirs, ours))
+    ]
 
 
 def _differences(trial: Trial, ours: Answers, theirs: Answers) -> Iterator[Difference]:
-    # If only one of them has phis, it is asked to do without.
-    mine, other = (
-        s.to(WITHOUT_PHIS) if s.is_ssa > o.is_ssa else s.facts for s, o in ((ours, theirs), (theirs, ours))
-    )
+    mine, other = _comparable_facts(ours, theirs)
     if difference := first_difference(mine, other):
         yield difference
     modes = {"without phis": WITHOUT_PHIS}

@@ -13,6 +13,7 @@ class Difference(NamedTuple):
     question: str
     ours: str
     theirs: str
+    pair: tuple[str, ...] = ()  # The two values, if the question is whether they interfere.
 
     def told(self, we: str, they: str) -> str:
         return f"{self.question}   {we}: {self.ours}   {they}: {self.theirs}"
@@ -20,6 +21,24 @@ class Difference(NamedTuple):
 
 def first_difference(ours: hlo.Facts, theirs: hlo.Facts) -> Difference | None:
     return next(_differences(ours, theirs), None)
+
+
+def independent_difference(ours: hlo.Facts, theirs: hlo.Facts) -> Difference | None:
+    """A pair that they differ on, of values about which they agree in all else. No other difference explains it."""
+    mine, other = _companions(ours), _companions(theirs)
+    alike = {
+        name
+        for name in ours.values.keys() & theirs.values.keys()
+        if mine.get(name) == other.get(name) and not any(_of_value(name, ours, theirs))
+    }
+    for ordering in sorted(ours.interference.keys() & theirs.interference.keys()):
+        answers = ours.interference[ordering], theirs.interference[ordering]
+        names = [name for name in answers[0].names if name in alike and name in answers[1].numbers]
+        if names and all(answer.rows for answer in answers):
+            among = (hlo.Interference.from_rows(names, in_order_of(names, answer)) for answer in answers)
+            if difference := next(of_pairs(ordering, *among), None):
+                return difference
+    return None
 
 
 def _differences(ours: hlo.Facts, theirs: hlo.Facts) -> Iterator[Difference]:
@@ -43,15 +62,18 @@ def _of_values(ours: hlo.Facts, theirs: hlo.Facts) -> Iterator[Difference]:
         "phis" if only_phis else "values", "Is a value defined at {}?", ours.values, theirs.values
     )
     for name, mine in ours.values.items():
-        other = theirs.values[name]
-        if mine == other:
-            continue
-        yield from _of_sets("values", f"Does {{}} hold {name}?", mine.positions, other.positions)
-        if mine.uses is not None and other.uses is not None:
-            yield from _of_sets("uses", f"Is {{}} a use of {name}?", mine.uses, other.uses)
-        for what, a, b in (("a phi", mine.phi, other.phi), ("live out", mine.live_out, other.live_out)):
-            if None not in (a, b) and a != b:
-                yield _yes_or_no("values", f"Is {name} {what}?", bool(a))
+        if mine != theirs.values[name]:
+            yield from _of_value(name, ours, theirs)
+
+
+def _of_value(name: str, ours: hlo.Facts, theirs: hlo.Facts) -> Iterator[Difference]:
+    mine, other = ours.values[name], theirs.values[name]
+    yield from _of_sets("values", f"Does {{}} hold {name}?", mine.positions, other.positions)
+    if mine.uses is not None and other.uses is not None:
+        yield from _of_sets("uses", f"Is {{}} a use of {name}?", mine.uses, other.uses)
+    for what, a, b in (("a phi", mine.phi, other.phi), ("live out", mine.live_out, other.live_out)):
+        if None not in (a, b) and a != b:
+            yield _yes_or_no("values", f"Is {name} {what}?", bool(a))
 
 
 def _of_sets(
@@ -75,7 +97,8 @@ def of_pairs(ordering: str, ours: hlo.Interference, theirs: hlo.Interference) ->
         for number in set_bits(mine ^ other):
             says_yes = bool(mine >> number & 1)
             question = f"Do {a} and {ours.names[number]} interfere under the {ordering} ordering?"
-            yield _yes_or_no("extra pair" if says_yes else "missing pair", question, says_yes)
+            difference = _yes_or_no("extra pair" if says_yes else "missing pair", question, says_yes)
+            yield difference._replace(pair=(a, ours.names[number]))
 
 
 def in_order_of(names: Collection[str], answer: hlo.Interference) -> list[int]:

@@ -41,6 +41,7 @@ class Failure:
     module: hlo.Module | None = field(default=None, repr=False)
     guilty_pass: str = ""
     _needs_patch: bool = field(default=False, repr=False)  # Whether the subject passes without its patch.
+    _pair: tuple[str, ...] = field(default=(), repr=False)  # The values that two analyses disagree about.
     _listings: tuple[Listing, ...] = field(default=(), repr=False)
     _pass_run: PassRun | None = field(default=None, repr=False)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 from hlocheck.hlo._assignment import BufferAssignment
@@ -122,7 +123,12 @@ class Facts:
 
     def to_json(self) -> dict[str, Any]:
         """The facts as JSON data, in the form that `from_json` reads."""
-        values = {name: _offered(value) for name, value in self.values.items()}
+        values = {
+            name: {"phi": phi, "live_out": live_out, "positions": positions, "uses": uses}
+            for name, (positions, uses, phi, live_out) in self.values.items()
+        }
+        if None in chain.from_iterable(self.values.values()):
+            values = {name: _offered(facts) for name, facts in values.items()}
         answer: dict[str, Any] = {"module": self.module, "values": values}
         if self.buffers is not None:
             answer["buffers"] = self.buffers
@@ -140,9 +146,8 @@ class Facts:
         return read_facts(data)
 
 
-def _offered(value: ValueFacts) -> dict[str, Any]:
-    facts = {"phi": value.phi, "live_out": value.live_out, "positions": value.positions, "uses": value.uses}
-    return {key: fact for key, fact in facts.items() if fact is not None} if None in value else facts
+def _offered(facts: dict[str, Any]) -> dict[str, Any]:
+    return {key: fact for key, fact in facts.items() if fact is not None}
 
 
 def assignment_json(assignment: BufferAssignment) -> list[dict[str, Any]]:

@@ -96,10 +96,6 @@ class Shape:
         return tuple(self.subshapes)
 
     @cached_property
-    def _index_texts(self) -> tuple[str, ...]:
-        return tuple(map(format_index, self.indices))
-
-    @cached_property
     def array_indices(self) -> tuple[Index, ...]:
         """The indices at which there is an array."""
         return tuple(index for index, subshape in self.subshapes.items() if subshape.is_array)

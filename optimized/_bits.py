@@ -84,5 +84,6 @@ class ColumnCounter:
             carry = total & waiting | odd & carry
         while len(digits) > 1 and not digits[-1]:
             digits.pop()
-        planes = "".join(f"{digit:0{self._width}b}" for digit in reversed(digits))
-        return [int(planes[column :: self._width], 2) for column in reversed(range(self._width))]
+        width = self._width
+        planes = "".join(f"{digit:0{width}b}" for digit in reversed(digits))
+        return [int(planes[column::width], 2) for column in reversed(range(width))]

@@ -5,8 +5,8 @@ begin after `a` has ended are then an AND of one mask for its definition and one
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
-from operator import or_
+from itertools import accumulate, groupby
+from operator import attrgetter, or_
 
 from hlocheck.hlo import Computation, Instruction
 from hlocheck.optimized._lifetimes import Lifetime, Lifetimes
@@ -14,6 +14,7 @@ from hlocheck.optimized._lifetimes import Lifetime, Lifetimes
 Edges = Callable[[Instruction], Sequence[Instruction]]
 """The predecessors of an instruction."""
 
+_INSTRUCTION, _PARENT = attrgetter("instruction"), attrgetter("parent")
 _ASYNC_STEPS = frozenset({"async-start", "async-update", "async-done"})
 _ENTERING = _ASYNC_STEPS | {"while", "conditional", "call"}
 
@@ -54,11 +55,13 @@ class Block:
     def _gather_upwards(self, columns: range) -> None:
         lifetimes, tree, own, local = self.lifetimes, self.lifetimes.tree, self.own, self.nested
         bit = 1
-        for lifetime in lifetimes.rows[columns.start : columns.stop]:
-            instruction = lifetime[0]
-            own[instruction] = own[instruction] | bit if instruction in own else bit
-            local[instruction.parent] |= bit
-            bit <<= 1
+        definers = map(_INSTRUCTION, lifetimes.rows[columns.start : columns.stop])
+        for computation, instructions in groupby(definers, _PARENT):
+            first = bit
+            for instruction in instructions:
+                own[instruction] = own[instruction] | bit if instruction in own else bit
+                bit <<= 1
+            local[computation] = bit - first
         self.inside.update(local)
         for computation in lifetimes.computations:
             if dominator := tree.dominator[computation]:

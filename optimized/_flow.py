@@ -8,10 +8,11 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain, compress, count
-from operator import attrgetter, is_not
+from operator import add, attrgetter, is_not
 
 from hlocheck.hlo import CallGraph, Change, Index, Instruction, Module, Position, Shape
 from hlocheck.hlo._ir import new_tuple
+from hlocheck.hlo._shapes import format_index
 
 Sources = tuple[int, ...] | None
 """The slots that a slot forwards or merges; `None` if it defines a value."""
@@ -77,19 +78,10 @@ class FlowGraph:
     def named(self) -> Names:
         """Works out the names of only those slots that are new since the last call."""
         paths, suffixes, names = known = self._names
-        owner, slot = self.owner, len(names)
-        while slot < len(owner):
-            instruction = owner[slot]
-            paths[instruction] = path = f"{instruction.parent.name}/{instruction.name}"
-            if instruction.shape.elements:
-                texts = instruction.shape._index_texts
-                suffixes += texts
-                names += map(path.__add__, texts)
-                slot += len(texts)
-            else:
-                suffixes.append("{}")
-                names.append(path + "{}")
-                slot += 1
+        owners, texts = self.owner[len(names) :], list(map(format_index, self.index[len(names) :]))
+        paths |= {i: f"{i.parent.name}/{i.name}" for i in dict.fromkeys(owners)}
+        suffixes += texts
+        names += map(add, map(paths.__getitem__, owners), texts)
         return known
 
     def position(self, slot: int) -> Position:

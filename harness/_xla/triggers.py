@@ -11,6 +11,7 @@ from hlocheck import hlo
 from hlocheck.hlo import Computation, Index, Instruction, Position
 
 _PLUMBING = ("copy", "tuple", "get-tuple-element")
+_VIEWS = ("bitcast", "opt-barrier", "add-dependency", "domain")
 _UPDATES = ("dynamic-update-slice", "scatter", "set-dimension-size", "all-reduce-start", "ragged-all-to-all")
 _SIDE_EFFECTS = ("infeed", "outfeed", "send", "recv", "rng", "rng-get-and-update-state")
 
@@ -63,10 +64,9 @@ def _of_instruction(instruction: Instruction) -> Iterator[str]:
             yield "async call inside another"
     elif opcode == "conditional":
         for root in (branch.root for branch in instruction.callees):
-            if len({_origin(root, index) for index in root.shape.array_indices}) < len(
-                root.shape.array_indices
-            ):
-                yield "branch that returns one array twice"
+            origins = [_origin(root, index) for index in root.shape.array_indices]
+            if any(_is_view_of_a_parameter(origin) for origin in origins):
+                yield "branch that returns a view of its operand"
     elif opcode == "fusion":
         yield from _of_fusion(instruction)
 
@@ -78,7 +78,8 @@ def _of_fusion(fusion: Instruction) -> Iterator[str]:
     ]
     if len(set(contents)) < len(contents):
         yield "repeated fusion operand"
-    if len(set(map(_behind_views, fusion.operands))) < len(set(fusion.operands)):
+    arrays = {operand for operand in fusion.operands if not operand.shape.is_tuple}
+    if len({_behind_views(Position(array, ())) for array in arrays}) < len(arrays):
         yield "fusion that takes two views of an array"
     if (
         len(
@@ -106,10 +107,24 @@ def _of_fusion(fusion: Instruction) -> Iterator[str]:
         yield "fused parameter without a use"
 
 
-def _behind_views(instruction: Instruction) -> Instruction:
-    while instruction.opcode in ("bitcast", "opt-barrier", "add-dependency", "domain", "copy"):
-        instruction = instruction.operands[0]
-    return instruction
+def _behind_views(position: Position) -> Position:
+    """As `_origin`, and also through the instructions and calls that hand an array on."""
+    while True:
+        instruction, index = position = _origin(position.instruction, position.index)
+        if instruction.opcode in _VIEWS:
+            position = Position(instruction.operands[0], index)
+        elif instruction.opcode == "call":
+            returned = _behind_views(Position(instruction.callees[0].root, index))
+            if returned.instruction.opcode != "parameter":
+                return position
+            position = Position(instruction.operands[returned.instruction.number], returned.index)
+        else:
+            return position
+
+
+def _is_view_of_a_parameter(position: Position) -> bool:
+    viewed = _behind_views(position)
+    return viewed != position and viewed.instruction.opcode == "parameter"
 
 
 def _is_no_loop(fusion: Instruction) -> bool:

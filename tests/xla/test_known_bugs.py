@@ -124,6 +124,13 @@ def test_the_baseline_explains_other_modules_with_the_same_bugs(xla):
 
 
 @pytest.mark.xla
+@pytest.mark.parametrize("path", sorted((MODULES / "listed").glob("*.hlo")), ids=lambda path: path.stem)
+def test_a_bug_of_the_later_passes_is_named_when_another_module_has_it(xla, path):
+    pipeline = BASELINE[path.stem].field("Pipelines").split(", ")[0]
+    assert finding_on(hlo.load(path), xla, pipeline).listed_as[0] == path.stem
+
+
+@pytest.mark.xla
 @pytest.mark.parametrize(
     "path", sorted((MODULES / "cases").glob("contract_*.hlo")), ids=lambda path: path.stem
 )

@@ -54,9 +54,8 @@ class Hits:
             for place in memory.places_of(origin):
                 writes = rivals.get(place, 0) & written
                 if origin.number >= 0 and writes:
-                    writes &= (
-                        ~origin.sources
-                    )  # On a later trip it is an intruder, and a merge's span shows that.
+                    # On a later trip a source is an intruder, and a merge's span shows that.
+                    writes &= ~origin.sources
                 for span in origin.spans if writes else ():
                     if found := writes & order.between(origin.step, span.end):
                         self._add(memory, span, place, found, found & order.at(span.end))

@@ -60,9 +60,7 @@ class Finding:
     # What the input needs in order to fail. For a sighting, all that it has.
     trigger: frozenset[str] = frozenset()
     traits: frozenset[str] | None = None  # What its two values must be, and where, if it is about a pair.
-    is_minimal: bool = (
-        True  # False if shrinking ran out of time, so that the trigger may have needless parts.
-    )
+    is_minimal: bool = True  # False if shrinking ran out of time: the trigger may then have needless parts.
     symptom: str = ""  # How a sighting goes wrong, more finely than its key. Rare ones are shrunk first.
     listed_as: tuple[str, ...] = ()  # The listed bugs that it may be, the likeliest first.
     guilty_pass: str = ""

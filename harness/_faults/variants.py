@@ -19,9 +19,7 @@ class Seeding(NamedTuple):
     rules: tuple[type, ...] = ()
     removal_rules: tuple[type, ...] = ()
     follows_edits: bool = True
-    only_in_schedules: bool = (
-        False  # Whether copies are removed by the schedule, and rightly if there is none.
-    )
+    only_in_schedules: bool = False  # Copies are removed by the schedule, and rightly if there is none.
     is_in_facts: bool = True
 
     def __call__(self) -> Analysis:

@@ -49,6 +49,7 @@ class Listed:
     """These modules, as a campaign's source."""
 
     modules: Sequence[hlo.Module]
+    realistic = False
 
     @property
     def count(self) -> int:

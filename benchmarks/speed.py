@@ -21,7 +21,7 @@ from speed_figures import Figure, report, timed
 from speed_queries import LARGE, first_query, many_queries
 
 from hlocheck import generators, hlo, optimized
-from hlocheck.generators._sampling import sample
+from hlocheck.generators._sampling import numbered
 from hlocheck.hlo._text.files import read_text
 
 _RACE_TARGETS = {20_000: 75, 9_000: 20, 3_900: 4}
@@ -148,7 +148,7 @@ def growth(folder: Path) -> Iterator[Figure]:
 
 
 def small_modules(xla: Path | None, folder: Path) -> Iterator[Figure]:
-    modules = [drawn.module for batch in range(10) for drawn in sample(0, batch)]
+    modules = [numbered(0, number).module for number in range(210)]
     facts, request = optimized.Analysis().facts, hlo.Request()
     seconds = min(timed(lambda: all(facts(module, request) for module in modules))[0] for _ in range(10))
     detail = f"{statistics.mean(module.instruction_count for module in modules):.0f} instructions on average"

@@ -1,6 +1,6 @@
 """The modules of a campaign. Each depends only on the seed and its number, so any worker can make any of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -15,7 +15,6 @@ from hlocheck.generators._realism import unrealistic_traits
 from hlocheck.generators._small.enumeration import SmallModules
 from hlocheck.hlo import Module
 
-BATCH_SIZE = 21
 _SYSTEMATIC_EVERY = 4
 _SMALL_SHARE = 0.2
 _SMALL_SIZE = 5
@@ -56,10 +55,10 @@ def numbered(
     )
 
 
-def variation(seed: int, number: int, starts: Sequence[Module]) -> Module:
-    """One of `starts`, changed in a few places."""
+def variation(seed: int, number: int, starts: Sequence[Module], *, realistic: bool = False) -> Module:
+    """One of `starts`, changed in a few places. With `realistic` the new pieces are, though the whole may not be."""
     chooser = RandomChooser(f"variation {seed} {number}")
-    plan = swarm_plan(chooser, _covering_order(seed).focus(number), Options())
+    plan = swarm_plan(chooser, _covering_order(seed).focus(number), Options(realistic=realistic))
     return mutate(chooser.choice(starts), plan, chooser)
 
 
@@ -71,17 +70,3 @@ def _covering_order(seed: int) -> CoveringOrder:
 @cache
 def _small_modules() -> SmallModules:
     return SmallModules(_SMALL_SIZE)
-
-
-def sample(
-    seed: int,
-    batch: int,
-    *,
-    starts: Sequence[Module] = (),
-    selects: bool = False,
-    shared: bool = False,
-    realistic: bool = False,
-) -> Iterator[Sample]:
-    """The `BATCH_SIZE` modules of one batch."""
-    for number in range(batch * BATCH_SIZE, (batch + 1) * BATCH_SIZE):
-        yield numbered(seed, number, starts=starts, selects=selects, shared=shared, realistic=realistic)

@@ -126,12 +126,15 @@ class Setup:
         """The shell command that runs `verb` on a file with this set-up."""
         path = str(path)
         words = ["hlocheck", verb, f"./{path}" if path.startswith("-") and path != "-" else path]
+        # A later pipeline checks `planned` alone unless it is told otherwise.
+        needs_properties = self.xla.pipeline != "default" and self.properties != ("planned",)
         for flag, value, default in (
             ("--compiler", self.compiler, None),
             ("--analysis", name_of(self.analysis, is_qualified=True), Setup.analysis),
             ("--against", name_of(self.against, is_qualified=True), default_against(self.regressions_from)),
             *(("--xla-source", source, None) for source in self.xla.sources),
             ("--xla-pipeline", self.xla.pipeline, XlaOptions().pipeline),
+            *(("--property", name, None) for name in self.properties if needs_properties),
             ("--regressions-from", self.regressions_from, None),
             ("--timeout", self.timeout, Setup.timeout),
         ):

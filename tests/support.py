@@ -4,8 +4,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+from hlocheck.generators._sampling import numbered
+
 REPOSITORY = Path(__file__).parent.parent
 MODULES = REPOSITORY / "tests" / "modules"
+BATCH_SIZE = 21
+
+
+def sample(seed, batch, **options):
+    """One batch of a campaign's modules."""
+    return (numbered(seed, n, **options) for n in range(batch * BATCH_SIZE, (batch + 1) * BATCH_SIZE))
 
 
 def run(*args, **options):

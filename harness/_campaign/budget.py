@@ -24,6 +24,8 @@ class Budget:
     def batches(self, size: int) -> Iterator[range]:
         """The numbers of this shard's inputs, a batch at a time. All shards together make the unsharded run."""
         shard, shards = self.shard
+        if self.examples is not None:  # So that every shard gets some.
+            size = max(1, min(size, self.examples // shards))
         for first in count(shard * size, shards * size):
             if self.examples is not None and first >= self.examples:
                 return

@@ -189,7 +189,8 @@ class Campaign:
             run.store.entries += [replace(entry, inputs=run.tally.inputs) for entry in entries]
             for name, why in list(outcome.undecided.items())[:1]:
                 note(f"{saved.path}: undecided: {name}: {why}")
-            for why in list(outcome.skipped.values())[: not (outcome._checked or outcome.undecided)]:
+            excuses = [*outcome.skipped.values(), *outcome.outside_contract.values()]
+            for why in excuses[: not (outcome._checked or outcome.undecided)]:
                 note(f"{saved.path}: skipped: {why}")
         elif role == "saved":
             for entry in entries:

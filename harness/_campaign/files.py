@@ -10,10 +10,10 @@ from hlocheck.hlo._text.files import read_text
 
 def read_baseline(name: str, suffix: str, shipped: Mapping[str, Path]) -> list[Saved]:
     """`name` is a folder, one finding, or one of the baselines that are `shipped` with hlocheck."""
-    path = Path(name) if Path(name).exists() else shipped.get(name)
+    path = Path(name) if name and Path(name).exists() else shipped.get(name)
     if path is None:
         raise hlo.HloError(
-            f"the baseline {name} is no folder of findings, nor one of ours ({', '.join(shipped)})"
+            f"the baseline {name or repr(name)} is no folder of findings, nor one of ours ({', '.join(shipped)})"
         )
     return [
         Saved(file, read_text(file))

@@ -7,11 +7,12 @@ import re
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from hlocheck import hlo
-from hlocheck._subjects.outcome import Failure, Kind, Listing
+from hlocheck._subjects.outcome import Failure, Kind, Listing, gist
 from hlocheck._text import printable
 
 if TYPE_CHECKING:
@@ -153,12 +154,29 @@ class Saved:
         title = re.search(rf"(?m)^{_MARK} (?:{kinds}) ([a-z-]+): ", self.text)
         return title[1] if title else None
 
+    @property
+    def _header(self) -> str:
+        lines = takewhile(re.compile(rf"\s*(?:{_MARK}|$)").match, self.text.splitlines())
+        return "\n".join(lines)
+
+    def vouches_for(self, failure: Failure) -> bool:
+        """Whether a failure of its input may be the one that was saved. A file with no title does not say.
+
+        A subject that has since broken down fails on this input too, and that must not pass for the known bug.
+        """
+        if failure.property in self.field("Passes").split(", "):
+            return False
+        if self.failed_property is None or failure.kind in ("unsound", "mismatch"):
+            return True
+        how = gist(failure.message.partition(": ")[2]).split() if failure.kind == "crash" else []
+        return all(word in self._header for word in (f"{failure.kind.upper()} ", *how))
+
     def own_first(self, failures: Iterable[Failure]) -> list[Failure]:
         """The failures of its input, led by the one that the file is about.
 
         If its property fails in several ways, that is the one whose message is most like the header.
         """
-        header = set(self.text.removesuffix(without_header(self.text)).split())
+        header = set(self._header.split())
 
         def unlikeness(failure: Failure) -> float:
             if failure.property != self.failed_property:

@@ -1,6 +1,6 @@
 """What a change breaks and what it repairs: the failures on one input that only one of two subjects has."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from hlocheck._campaign.tester import Input, Tester
@@ -23,14 +23,25 @@ def compare(
     regressions, repairs = failures_passed_by(old, new.failures), failures_passed_by(new, old.failures)
     if regressions and number is not None:  # A campaign's sample of queries may have missed an old failure.
         regressions = failures_passed_by(before.check(input), regressions)
-    undecided = dict(new.undecided)
-    for name in map(_check_of, new.failures):
-        if why := old.undecided.get(name) or old.skipped.get(name):
-            undecided[name] = f"it fails now, and has no verdict with {before.name}: {why}"
+    doubts = dict(_doubts(new, old, before.name))
+    undecided = new.undecided | doubts
     counts = {**new._counts, FAILED_BEFORE: bool(old.failures), PASSED_BEFORE: bool(passed_properties(old))}
     own_error = new._own_error or old._own_error
     outcome = replace(new, failures=regressions, undecided=undecided, _own_error=own_error, _counts=counts)
-    return outcome, repairs
+    return outcome, [] if doubts else repairs
+
+
+def _doubts(new: Outcome, old: Outcome, old_name: str) -> Iterator[tuple[str, str]]:
+    """The properties that may have got worse, though only one side has a verdict, each with the reason."""
+    failed = {failure.property for failure in old.failures}
+    for failure in new.failures:
+        name = _check_of(failure)
+        why = old.undecided.get(name) or old.skipped.get(name)
+        if why or not (name in old._checked or failure.property in failed):
+            yield name, f"it fails now, and has no verdict with {old_name}: {why or 'it broke down first'}"
+    if not (new._checked or new._is_out_of_scope):
+        for name in sorted(passed_properties(old) & new.skipped.keys()):
+            yield name, f"it passes with {old_name}, and is declined now: {new.skipped[name]}"
 
 
 def failures_passed_by(other: Outcome, failures: Sequence[Failure]) -> list[Failure]:

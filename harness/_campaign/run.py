@@ -96,9 +96,13 @@ class Run:
         tally, noun = self.tally, self.tester.noun
         reasons = (tally.why_undecided + tally.why_skipped).most_common(1)
         if tally.inputs and not tally.checked:
-            return f"no {noun} could be checked: {reasons[0][0] if reasons else 'no property applies'}"
+            reason = reasons[0][0] if reasons else tally.why_outside_contract or "no property applies"
+            return f"no {noun} could be checked: {reason}"
         if self.is_interrupted:
             return ""
+        is_stuck = not tally.passing and not all(map(tally.checked.get, self.tester.properties))
+        if is_stuck and tally.failing and not self.store.entries:
+            return f"known findings stop every {noun} before it passes anything, so nothing new could show"
         if self.before and self.is_campaign and tally.inputs and not tally.counts.get(PASSED_BEFORE):
             return f"{self.before.name} passed nothing on any {noun}, so no regression could show"
         if tally.share(tally.undecided) > MOST_UNDECIDED:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
-from hlocheck._subjects.outcome import Outcome
+from hlocheck._subjects.outcome import Outcome, passed_properties
 from hlocheck._text import printable
 
 _LONGEST_REASON = 300
@@ -18,6 +19,7 @@ class Tally:
 
     inputs: int = 0
     failing: int = 0
+    passing: int = 0  # At least one property holds on these.
     undecided: int = 0
     outside_contract: int = 0
     skipped: int = 0
@@ -28,13 +30,17 @@ class Tally:
     first_undecided: dict[str, str] = field(default_factory=dict)  # By reason: where that input came from.
     why_skipped: Counter[str] = field(default_factory=Counter)
     why_outside_contract: str = ""  # The first reason given.
-    why_not_checked: dict[str, str] = field(default_factory=dict)  # By property: the first reason given.
+    skipped_properties: Counter[str] = field(
+        default_factory=Counter
+    )  # On inputs that were not skipped whole.
+    why_no_verdict: dict[str, Counter[str]] = field(default_factory=dict)  # By property.
     counts: dict[str, float] = field(default_factory=dict)
 
     def add(self, outcome: Outcome, features: Iterable[str] = (), origin: str = "") -> None:
-        is_skipped = not (outcome._checked or outcome.undecided)
+        is_skipped = not (outcome._checked or outcome.undecided or outcome.outside_contract)
         self.inputs += 1
         self.failing += bool(outcome.failures)
+        self.passing += bool(passed_properties(outcome))
         self.undecided += bool(outcome.undecided)
         self.outside_contract += bool(outcome.outside_contract)
         for why in () if self.why_outside_contract else outcome.outside_contract.values():
@@ -48,9 +54,9 @@ class Tally:
             if origin:
                 self.first_undecided.setdefault(reason, origin)
         self.why_skipped.update([_brief(why) for why in outcome.skipped.values()][:is_skipped])
-        for name, why in (*outcome.skipped.items(), *outcome.undecided.items()):
-            if name not in self.why_not_checked:
-                self.why_not_checked[name] = _brief(why)
+        self.skipped_properties.update(() if is_skipped else outcome.skipped.keys())
+        for name, why in (outcome.outside_contract | outcome.skipped | outcome.undecided).items():
+            self.why_no_verdict.setdefault(name, Counter())[_brief(why)] += 1
         for name, count in outcome._counts.items():
             self.counts[name] = self.counts.get(name, 0) + count
 
@@ -58,5 +64,6 @@ class Tally:
         return count / max(1, self.inputs)
 
 
+@lru_cache(maxsize=64)
 def _brief(reason: str) -> str:
     return printable(reason.partition("\n")[0][:_LONGEST_REASON])

@@ -130,13 +130,12 @@ class Worker(Generic[Input]):
             yield Unreadable(str(error))
             return
         outcome, repairs = self._check(input)
-        # A baseline does not vouch for a property that held when its file was saved.
-        failures = saved.own_first(outcome.failures)
-        held = saved.field("Passes").split(", ") if task.role == "known" else []
-        is_fixed = task.role == "known" and saved.failed_property in passed_properties(outcome)
-        is_about = (
-            [] if is_fixed or task.role == "listed" else [f for f in failures if f.property not in held]
-        )
+        is_about = failures = saved.own_first(outcome.failures)
+        if task.role == "listed":
+            is_about = []
+        elif task.role == "known":
+            is_still_there = saved.failed_property not in passed_properties(outcome)
+            is_about = [f for f in failures if is_still_there and saved.vouches_for(f) and not f._needs_patch]
         is_shrunk = saved.is_shrunk or task.role != "saved"
         origin = f"in {saved.path}" if task.role == "given" else saved.origin
         findings = [self._finding(input, is_about, outcome, origin, is_shrunk=is_shrunk)] if is_about else []

@@ -93,7 +93,9 @@ def command(
         seconds, examples = defaults.seconds, defaults.examples
     seed = next(choice for choice in (seed, defaults.seed, fresh_seed()) if choice is not None)
     run = setup.new_run(Budget(seed, seconds, examples, read_shard(shard), shrink_time, fail_fast), out)
-    tester = run.tester
+    tester, budget = run.tester, run.budget
+    if budget.examples and budget.shard[0] >= budget.examples:
+        raise click.UsageError(f"shard {shard} of {counted(budget.examples, tester.noun)} has none to check")
     known = setup.known_findings(tester.suffix)
     require_writable(out, f"save findings in {out}")
 

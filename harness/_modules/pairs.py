@@ -35,15 +35,13 @@ def apparent_traits(failure: Failure) -> frozenset[str]:
 
 
 def needed_traits(
-    module: hlo.Module, failure: Failure, still_fails: Callable[[hlo.Module], bool]
+    module: hlo.Module, failure: Failure, is_cured: Callable[[hlo.Module], bool]
 ) -> frozenset[str] | None:
     """Those of a shrunk module's pair, or `None` if the failure is about no pair."""
     if not definers_of(failure):
         return None
     opcodes = _COMMON_OPCODES & {instruction.opcode for instruction in module.instructions()}
-    return _places(failure) | {
-        opcode for opcode in opcodes if not any(map(still_fails, _without(module, opcode)))
-    }
+    return _places(failure) | {opcode for opcode in opcodes if all(map(is_cured, _without(module, opcode)))}
 
 
 def _without(module: hlo.Module, opcode: str) -> Iterator[hlo.Module]:

@@ -1,11 +1,12 @@
 """Steers a campaign towards the modules on which a patch matters, and counts what of the patch has run."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Protocol, runtime_checkable
 
 from hlocheck import hlo
 from hlocheck._campaign.tester import Case
+from hlocheck.generators._realism import unrealistic_traits
 from hlocheck.generators._sampling import variation
 
 CHANGED = "changed by the patch"
@@ -17,8 +18,8 @@ _LARGEST_KEPT = 150
 class Patched(Protocol):
     """An analysis in which some functions are replaced."""
 
-    def is_affected(self, module: hlo.Module) -> bool:
-        """Whether it answers otherwise than it would without the patch."""
+    def is_affected(self, module: hlo.Module, properties: Collection[str]) -> bool | None:
+        """Whether it answers otherwise than it would without the patch. `None` if it declines either way."""
 
     def take_counts(self) -> set[str]:
         """The names of what has happened since the last call."""
@@ -30,7 +31,8 @@ class Patched(Protocol):
 class Favourites:
     """The latest modules on which the patch changed an answer. Every other module is a variation of one."""
 
-    def __init__(self) -> None:
+    def __init__(self, realistic: bool) -> None:
+        self._realistic = realistic
         # Variations are kept apart, or they would soon crowd out everything else.
         self._found: deque[hlo.Module] = deque(maxlen=_KEPT)
         self._varied: deque[hlo.Module] = deque(maxlen=_KEPT // 2)
@@ -43,5 +45,8 @@ class Favourites:
     def draw(self, seed: int, number: int) -> Case[hlo.Module] | None:
         if not self._found or number % 2:
             return None
-        self._last_variation = variation(seed, number, [*self._found, *self._varied])
-        return Case(self._last_variation, "varied from one on which the patch matters")
+        module = variation(seed, number, [*self._found, *self._varied], realistic=self._realistic)
+        if self._realistic and unrealistic_traits(module):
+            return None
+        self._last_variation = module
+        return Case(module, "varied from one on which the patch matters")

@@ -8,8 +8,10 @@ from random import Random
 from typing import Protocol
 
 from hlocheck import hlo, optimized, planning
+from hlocheck._campaign.regressions import FAILED_BEFORE, PASSED_BEFORE
 from hlocheck._campaign.tally import Tally
 from hlocheck._campaign.tester import Case
+from hlocheck._properties.checker import PROPERTIES
 from hlocheck._properties.trial import has_tuple_select
 from hlocheck._text import counted
 from hlocheck.generators._chains.assembly import Chains
@@ -26,6 +28,10 @@ class Source(Protocol):
     @property
     def count(self) -> int | None:
         """How many there are, unless they never end."""
+
+    @property
+    def realistic(self) -> bool:
+        """Whether the user wants only what front ends make."""
 
     def draw(self, seed: int, number: int) -> Case[hlo.Module]: ...
 
@@ -65,6 +71,7 @@ class EveryModule:
     note: str
     noun: str
     bound: str
+    realistic = False
 
     @staticmethod
     def up_to(instructions: int) -> "EveryModule":
@@ -94,14 +101,20 @@ class EveryModule:
         elif not is_clean_sweep or decided < self.count:
             sentence = f"Of the {family}, this run decided {decided:,}. That proves nothing about the others."
         else:
-            sentence = (
-                f"No {self.noun} {self.bound} fails: all {self.count:,} in the vocabulary were checked."
-            )
-            if tally.outside_contract:
-                sentence += (
-                    f" Some properties do not apply to {tally.outside_contract:,} outside XLA's contract."
-                )
+            sentence = " ".join(self._sentences_to_quote(tally))
         return {"conclusion": sentence}
+
+    def _sentences_to_quote(self, tally: Tally) -> Iterator[str]:
+        verb = "regresses" if PASSED_BEFORE in tally.counts else "fails"
+        yield f"No {self.noun} {self.bound} {verb}: all {self.count:,} in the vocabulary were checked."
+        whole = [name for name in PROPERTIES if tally.checked[name] and not tally.skipped_properties[name]]
+        if len(whole) < len(PROPERTIES):
+            yield f"The properties checked on all of them: {', '.join(whole) or 'none'}."
+        if failed_before := int(tally.counts.get(FAILED_BEFORE, 0)):
+            yield f"{failed_before:,} failed before the change."
+        if tally.outside_contract:
+            yield f"Some properties do not apply to {tally.outside_contract:,} outside XLA's contract."
+        yield "Edits, single queries and XLA's schedules are sampled, as in any campaign."
 
 
 def for_xla(source: Source, seed: int) -> Iterator[tuple[int, hlo.Module]]:

@@ -55,7 +55,7 @@ class ModuleTester(Tester[hlo.Module]):
     def __post_init__(self) -> None:
         self.count = self.source.count
         self._other_checker = lru_cache(maxsize=2)(self.make_checker)
-        self._favourites = Favourites()
+        self._favourites = Favourites(self.source.realistic)
         self._counts: dict[str, float] = {}
         self._is_affected = lru_cache(maxsize=1)(self._compare_with_unpatched)
 
@@ -92,7 +92,7 @@ class ModuleTester(Tester[hlo.Module]):
         return bool(failures_passed_by(narrow.check(module, is_thorough=True), [failure]))
 
     def is_unaffected(self, input: hlo.Module) -> bool:
-        return self.is_compared_with_unpatched and not self._is_affected(input)
+        return self.is_compared_with_unpatched and self._is_affected(input) is False
 
     def take_counts(self) -> Mapping[str, float]:
         counts, self._counts = self._counts, {}
@@ -105,13 +105,13 @@ class ModuleTester(Tester[hlo.Module]):
         analyses = [side.analysis for side in (checker.subject, checker.against) if side]
         return next((analysis for analysis in analyses if isinstance(analysis, Patched)), None)
 
-    def _compare_with_unpatched(self, module: hlo.Module) -> bool:
+    def _compare_with_unpatched(self, module: hlo.Module) -> bool | None:
         patched = self._patched(module)
         assert patched is not None
         patched.take_counts()
-        if is_affected := patched.is_affected(module):
+        if is_affected := patched.is_affected(module, self.properties):
             self._favourites.add(module)
-        self._counts = {CHANGED: is_affected, **dict.fromkeys(patched.take_counts(), 1)}
+        self._counts = {CHANGED: bool(is_affected), **dict.fromkeys(patched.take_counts(), 1)}
         return is_affected
 
     def failures(self, input: hlo.Module) -> Iterator[Failure]:
@@ -192,10 +192,15 @@ class ModuleTester(Tester[hlo.Module]):
         def still_fails(other: hlo.Module) -> bool:
             return bool(self.fails_like(other, failure, is_candidate=True))
 
+        def is_cured(other: hlo.Module) -> bool:
+            """A module that the subject declines shows nothing."""
+            narrow = replace(self.checker_for(other), properties=(failure._check,))
+            return not still_fails(other) and bool(narrow.check(other)._checked)
+
         return replace(
             finding,
             trigger=causes.trigger_of(module, failure, still_fails),
-            traits=pairs.needed_traits(module, failure, still_fails),
+            traits=pairs.needed_traits(module, failure, is_cured),
             unrealistic=self._unrealistic(module) if self.minds_realism else None,
             timeline=timeline_of(spoken_of, failure.witness) if failure.witness else None,
         )
@@ -248,7 +253,7 @@ class ModuleTester(Tester[hlo.Module]):
     @cached_property
     def _bug_list(self) -> BugList:
         def replay(bug: ListedBug) -> Finding | None:
-            failures = bug.saved.own_first(self.check(bug.module).failures)
+            failures = bug.saved.own_first(filter(bug.saved.vouches_for, self.check(bug.module).failures))
             return self._unlisted_finding(bug.module, failures, "", is_shrunk=True) if failures else None
 
         return BugList(self.list_bugs(self.checker), replay)

@@ -10,6 +10,7 @@ from hlocheck._properties.trial import WITHOUT_PHIS, Answers, Trial
 from hlocheck._subjects.outcome import Failure, key_of
 
 _DEFINING_BITCASTS = hlo.Request(orderings=(), bitcast_defines_value=True)
+_TINY = 4  # Up to this size no module is spared the counts, so that `--exhaustive` covers them.
 
 
 def agreement(trial: Trial) -> Failure | None:
@@ -57,7 +58,8 @@ def _differences(trial: Trial, ours: Answers, theirs: Answers) -> Iterator[Diffe
             continue
         if difference:
             yield difference._replace(question=f"{difference.question[:-1]}, {mode}?")
-    if ours.subject.offers("counts") and (trial.is_thorough or trial.module.instruction_count % 2):
+    size = trial.module.instruction_count
+    if ours.subject.offers("counts") and (trial.is_thorough or size % 2 or size <= _TINY):
         yield from _of_counts(ours, other)
     yield from differences_in_queries(trial, ours, theirs)
 

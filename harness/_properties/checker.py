@@ -62,9 +62,8 @@ class Checker:
         outcome = rehearsed(lambda: self._check(module, is_thorough, measures_precision))
         if outline(module) == outline(original):
             return outcome
-        module.__dict__ = vars(
-            original
-        )  # Whatever else went wrong may be an effect, and the caller needs it whole.
+        # Whatever else went wrong may be an effect, and the caller needs the module whole.
+        module.__dict__ = vars(original)
         suspects = " or ".join(side.name for side in (self.subject, self.against) if side)
         message = f"{suspects} changes the module that it is given"
         failure = Failure("answers", "crash", message, _CHANGES_THE_MODULE, "answers", module=module)
@@ -99,6 +98,7 @@ class Checker:
         if has_tuple_select(module):
             if not subject.offers("tuple-select"):
                 outcome.skipped = dict.fromkeys(self.properties, "XLA does not accept a select of tuples")
+                outcome._is_out_of_scope = True
                 return
             against = against if against and against.offers("tuple-select") else None
         calls = hlo.CallGraph(module)
@@ -129,6 +129,8 @@ class Checker:
                 raise hlo.Unsupported("with a select of tuples, a position has no single buffer")
             failure = check(trial)
             outcome._checked.add(name)
+        except plans.OutsideContract as excuse:
+            outcome.outside_contract[name] = str(excuse)
         except hlo.Unsupported as error:
             outcome.skipped[name] = str(error) or "the analysis does not offer this"
         except NoAnswer as lack:

@@ -13,14 +13,18 @@ OWN_COPY_INSERTION = "own copy insertion"
 """The detail of a failure that lies with the subject's copy insertion, and not with its facts."""
 
 
+class OutsideContract(Exception):
+    """No plan can be right for the module, so none is made."""
+
+
 def planned(trial: Trial) -> Failure | None:
     """The subject's own passes or assignment if it has them, and the plan that we make from its facts."""
     if trial.subject.runs_passes:
-        return None if _is_outside_contract(trial, "planned") else assignments.passes(trial)
+        _require_contract(trial)
+        return assignments.passes(trial)
     facts = trial.answers.facts
     if facts.assignments:
-        if _is_outside_contract(trial, "planned"):
-            return None
+        _require_contract(trial)
         if (failure := assignments.offered(trial)) or not facts.interference:
             return failure
     return _planned_from_facts(trial)
@@ -28,8 +32,7 @@ def planned(trial: Trial) -> Failure | None:
 
 def _planned_from_facts(trial: Trial) -> Failure | None:
     ordering = _ordering_for(trial.answers)
-    if _is_outside_contract(trial, "planned"):
-        return None
+    _require_contract(trial)
     copied = trial.answers.with_copies(ordering)
     if trial.subject.inserts_copies:
         ordering = "sequential" if copied.is_scheduled else "dependency"
@@ -74,8 +77,7 @@ def copies(trial: Trial) -> Failure | None:
     if theirs is None:
         raise hlo.Unsupported("there is no analysis to compare with")
     ordering = _ordering_for(ours, theirs)
-    if _is_outside_contract(trial, "copies"):
-        return None
+    _require_contract(trial)
     copied = ours.with_copies(ordering)
     left = _copies_in(copied)
     if not left:
@@ -93,10 +95,9 @@ def copies(trial: Trial) -> Failure | None:
     )
 
 
-def _is_outside_contract(trial: Trial, name: str) -> bool:
-    if trial.planning_excuse:
-        trial.outcome.outside_contract[name] = trial.planning_excuse
-    return trial.planning_excuse is not None
+def _require_contract(trial: Trial) -> None:
+    if trial.planning_excuse is not None:
+        raise OutsideContract(trial.planning_excuse)
 
 
 def _ordering_for(*sides: Answers) -> hlo.OrderingName:

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from hlocheck._campaign.findings import headline
 from hlocheck._campaign.run import Run
-from hlocheck._reports.summary import sentence, why_not_checked
+from hlocheck._reports.summary import sentence, verdict, why_not_checked
 from hlocheck._reports.terminal import finding_lines
 from hlocheck._text import counted
 
@@ -40,6 +40,8 @@ def junit_report(run: Run) -> str:
         )
     if run.problem and (run.own_errors or not run.store.entries):
         add("run", "error", run.problem.partition("\n")[0], run.problem)
+    elif run.exit_code > 1:
+        add("run", "error", verdict(run))
 
     counts = {
         "tests": len(suite),

@@ -9,6 +9,7 @@ from hlocheck._campaign.store import Entry
 from hlocheck._text import counted
 
 _MOST_REASONS = 5
+_OFTEN = 0.2  # Well above the share of modules with a select of tuples, which skip several properties.
 
 
 def as_json(run: Run) -> dict[str, Any]:
@@ -90,13 +91,18 @@ def features_never_produced(run: Run) -> list[str]:
 
 def why_not_checked(run: Run) -> dict[str, str]:
     """The reason for each property that was checked on no input."""
-    tally = run.tally
-    usual = f"no {run.tester.noun} got as far as this" if tally.inputs else f"there was no {run.tester.noun}"
     return {
-        name: tally.why_not_checked.get(name, usual)
-        for name in run.tester.properties
-        if not tally.checked[name]
+        name: _commonest_reason(run, name) for name in run.tester.properties if not run.tally.checked[name]
     }
+
+
+def _commonest_reason(run: Run, name: str) -> str:
+    """Why inputs have no verdict for a property. Those that give no reason broke down before it."""
+    tally, noun = run.tally, run.tester.noun
+    reasons = tally.why_no_verdict.get(name, Counter())
+    if reasons.total() > tally.inputs - tally.checked[name] - reasons.total():
+        return reasons.most_common(1)[0][0]
+    return f"no {noun} got as far as this" if tally.inputs else f"there was no {noun}"
 
 
 def percent(share: float) -> str:
@@ -151,6 +157,11 @@ def remarks(run: Run) -> dict[str, list[str]]:
     )
     sections = {
         "Properties not checked": [f"{', '.join(names)}: {why}" for why, names in unchecked.items()],
+        "Properties often skipped": [
+            f"{name}, on {counted(count, noun)}: {_commonest_reason(run, name)}"
+            for name, count in tally.skipped_properties.items()
+            if tally.checked[name] and tally.share(count) > _OFTEN
+        ],
         "Undecided": reasons(tally.why_undecided),
         "Skipped": reasons(tally.why_skipped),
         "Checked only in part": [in_part] * bool(tally.outside_contract),

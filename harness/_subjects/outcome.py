@@ -75,6 +75,8 @@ class Outcome:
     _checked: set[str] = field(default_factory=set, repr=False)
     # The properties for which there was something to refute.
     _premises: set[str] = field(default_factory=set, repr=False)
+    # The subject never offered to take such an input, so skipping it is no refusal.
+    _is_out_of_scope: bool = field(default=False, repr=False)
     # Whatever else a subject counts. A run sums these over its inputs.
     _counts: dict[str, float] = field(default_factory=dict, repr=False)
     # An exception in hlocheck itself, with its last frames.

@@ -1,7 +1,7 @@
 """XLA with a patch: which of the patch's functions ran, and on which modules it changes an answer."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,23 +24,24 @@ class PatchedXla(XlaAnalysis):
         super().__init__(Connection(sources, timeout), pipeline)
         self._both = XlaAnalysis(_Comparison(self._xla, Connection((), timeout)), pipeline)
 
-    def is_affected(self, module: hlo.Module) -> bool:
+    def is_affected(self, module: hlo.Module, properties: Collection[str]) -> bool | None:
         """Whether the wheel answers otherwise to something that a campaign asks about this module."""
         try:
-            self._ask_everything(module)
+            if self.pipeline != "default":
+                list(self._both.passes(module, is_thorough=False))
+            if self.pipeline == "default" or set(properties) != {"planned"}:
+                self._ask_for_facts(module)
         except _Differs:
             return True
+        except hlo.Unsupported:
+            return None
         return False
 
-    def _ask_everything(self, module: hlo.Module) -> None:
-        if self.pipeline != "default":
-            with suppress(hlo.Unsupported):
-                list(self._both.passes(module, is_thorough=False))
-            return
+    def _ask_for_facts(self, module: hlo.Module) -> None:
         flat = hlo.flatten(module)
         for request in _REQUESTS:
-            for asked in dict.fromkeys([module, flat]):
-                with suppress(*_FAILURES):
+            for asked in dict.fromkeys([flat, module]):
+                with suppress(Crashed, TimedOut):
                     self._both.facts(asked, request)
         with suppress(*_FAILURES):
             self._both.facts(self._both.insert_copies(flat), hlo.Request())

@@ -5,10 +5,10 @@ from functools import partial
 from random import Random
 
 import pytest
+from support import sample
 
 from hlocheck import hlo, optimized, oracles, planning
 from hlocheck._copies import report_copies
-from hlocheck.generators._sampling import sample
 
 BATCHES = 3
 TARGET = oracles.Target.named("xla-2.21")

@@ -13,9 +13,8 @@ def fuzz(tmp_path, *options):
 def test_a_whole_clean_run_ends_with_the_sentence_to_quote(tmp_path):
     code, summary = fuzz(tmp_path, "--exhaustive", 2)
     assert (code, summary["modules"]) == (0, 156)
-    assert (
-        summary["conclusion"]
-        == "No module of up to 2 instructions fails: all 156 in the vocabulary were checked."
+    assert summary["conclusion"].startswith(
+        "No module of up to 2 instructions fails: all 156 in the vocabulary were checked. Edits, "
     )
 
 

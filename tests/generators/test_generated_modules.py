@@ -5,13 +5,12 @@ from random import Random
 
 import pytest
 from hypothesis import find, given, settings
-from support import MODULES
+from support import BATCH_SIZE, MODULES, sample
 
 from hlocheck import hlo
 from hlocheck.generators import modules, random_edit
 from hlocheck.generators._features import FEATURES, features_of
 from hlocheck.generators._realism import unrealistic_traits
-from hlocheck.generators._sampling import BATCH_SIZE, sample
 
 
 def drawn(seed, batches, **options):
@@ -63,8 +62,10 @@ def test_an_option_changes_only_a_minority_of_modules(many, option, feature):
 
 
 def test_a_batch_is_the_same_in_another_process(many):
-    script = "from hlocheck.generators._sampling import sample\n"
-    script += "print(*(s.module for s in sample(1, 7)), sep='', end='')"
+    script = "from hlocheck.generators._sampling import numbered\n"
+    script += (
+        f"print(*(numbered(1, 7 * {BATCH_SIZE} + n).module for n in range({BATCH_SIZE})), sep='', end='')"
+    )
     for hash_seed in "12":
         environment = {"PYTHONHASHSEED": hash_seed, "CI": "true"}
         printed = subprocess.check_output([sys.executable, "-P", "-c", script], env=environment, text=True)

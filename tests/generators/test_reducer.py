@@ -3,12 +3,11 @@ from itertools import islice
 from random import Random
 
 import pytest
-from support import MODULES
+from support import MODULES, sample
 
 from hlocheck import hlo
 from hlocheck.generators import reduce
 from hlocheck.generators._features import features_of
-from hlocheck.generators._sampling import sample
 
 
 def reduced(module, still_fails):

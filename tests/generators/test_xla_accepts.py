@@ -5,12 +5,11 @@ from contextlib import closing, suppress
 from random import Random
 
 import pytest
-from support import MODULES
+from support import MODULES, sample
 
 from hlocheck import _xla, hlo
 from hlocheck._processes import Crashed
 from hlocheck.generators import random_edit, reduce
-from hlocheck.generators._sampling import sample
 
 pytestmark = pytest.mark.xla
 

@@ -238,3 +238,28 @@ class TransposeSharesToo(reference.Analysis):
 
 class Plain(reference.Analysis):
     pass
+
+
+class HasATypo(Clean):
+    def spoil(self, facts, module):
+        return facts.no_such_attribute
+
+
+class RaisesOnReverse(Clean):
+    def spoil(self, facts, module):
+        assert not has(module, "reverse")
+        return facts
+
+
+class DeclinesReverse(Clean):
+    def spoil(self, facts, module):
+        if has(module, "reverse"):
+            raise hlo.Unsupported("no reverse")
+        return facts
+
+
+class DeclinesPairsOfTuples(Clean):
+    def facts(self, module, request):
+        if request.orderings and any(i.shape.is_tuple for i in module.instructions()):
+            raise hlo.Unsupported("no pairs here")
+        return super().facts(module, request)

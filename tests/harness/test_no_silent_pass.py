@@ -138,3 +138,50 @@ def test_a_failure_has_its_witness_and_module():
     module = hlo.parse(SMALL)
     [failure] = hlocheck.check(module, "fault:reverse-shares-operand", properties=["sharing"]).failures
     assert (failure.module, failure.witness.reader) == (module, module.find("r"))
+
+
+def fuzz(analysis, *options):
+    return run(
+        "fuzz", "--analysis", f"analyses:{analysis}", "--against", "none", "--seed", 1, "-j", 1, *options
+    )
+
+
+def test_a_known_crash_does_not_vouch_for_another():
+    assert fuzz("RaisesOnReverse", "--exhaustive", 2, "--out", "known").returncode == 1
+    assert fuzz("RaisesOnReverse", "--exhaustive", 2, "--baseline", "known").returncode == 0
+    for baseline in ("known", "xla-2.21"):
+        result = fuzz("HasATypo", "--examples", 2, "--baseline", baseline, "--out", f"beside-{baseline}")
+        assert (result.returncode, "AttributeError" in result.stdout) == (1, True), result.stdout
+        assert "listed bug" not in result.stdout
+
+
+def test_a_known_crash_on_every_module_is_no_pass():
+    result = fuzz("HasATypo", "--examples", 3, "--baseline", "m.hlo")
+    assert (result.returncode, "known findings stop every module" in result.stderr) == (2, True)
+
+
+def test_a_sweep_says_which_properties_were_skipped_on_some_modules():
+    printed = " ".join(fuzz("DeclinesPairsOfTuples", "--exhaustive", 2).stdout.split())
+    whole = printed.partition("The properties checked on all of them: ")[2].partition(".")[0].split(", ")
+    assert "sharing" not in whole and whole != [""]
+    assert "Properties often skipped" in printed and "sharing, on 123 modules" in printed
+
+
+def test_a_module_outside_the_contract_has_not_passed():
+    path = MODULES / "cases" / "contract_in_place_fusion_reads_itself.hlo"
+    assert run("test", path, "--property", "planned").returncode == 2
+
+
+def test_every_shard_checks_something():
+    summaries = [fuzz("Clean", "--examples", 5, "--shard", f"{n}/2", "--json").stdout for n in (1, 2)]
+    assert [json.loads(summary)["modules"] for summary in summaries] == [3, 2]
+    assert fuzz("Clean", "--examples", 1, "--shard", "2/2").returncode == 2
+
+
+def test_an_empty_name_is_no_baseline():
+    assert fuzz("Clean", "--examples", 1, "--baseline", "").returncode == 2
+
+
+def test_junit_has_an_error_for_a_bad_file():
+    assert run("test", "m.hlo", "absent.hlo", "--junit-xml", "run.xml").returncode == 2
+    assert ElementTree.parse("run.xml").find("testsuite").get("errors") == "1"

@@ -51,3 +51,22 @@ def test_reduce_keeps_a_regression_one():
 def test_a_comparison_with_an_analysis_that_never_answers_is_no_pass():
     result = run("fuzz", "--analysis", OLD, "--regressions-from", "exec:true", "--examples", 3, "--seed", 1)
     assert (result.returncode, "exec:true passed nothing on any module" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("now", "before", "reason"),
+    [
+        (OLD, "analyses:RaisesOnReverse", "it broke down first"),
+        ("analyses:DeclinesReverse", "analyses:Clean", "is declined now"),
+    ],
+)
+def test_a_verdict_on_one_side_only_is_no_pass_and_no_repair(now, before, reason):
+    Path("m.hlo").write_text("p = f32[4] parameter(0)\nn = negate(p)\nr = f32[4] reverse(n), dimensions={0}")
+    summary = summary_of("test", "m.hlo", "--analysis", now, "--regressions-from", before, code=2)
+    assert (summary["undecided"], summary["repaired"], reason in summary["problem"]) == (1, [], True)
+
+
+def test_a_sweep_does_not_say_that_nothing_fails_when_both_sides_do():
+    conclusion = fuzz(OLD, OLD, "--exhaustive", 2, code=0)["conclusion"]
+    assert conclusion.startswith("No module of up to 2 instructions regresses")
+    assert "all of them: sharing." in conclusion and "failed before the change" in conclusion

@@ -4,10 +4,9 @@ from itertools import product
 from random import Random
 
 import pytest
-from support import MODULES
+from support import MODULES, sample
 
 from hlocheck import hlo, optimized, reference
-from hlocheck.generators._sampling import sample
 from hlocheck.optimized._thresholds import LOWEST, Thresholds
 
 ORDERINGS = ("dependency", "sequential")

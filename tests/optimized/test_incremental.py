@@ -6,9 +6,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from support import sample
 
 from hlocheck import generators, hlo, optimized, reference
-from hlocheck.generators._sampling import sample
 from hlocheck.optimized._thresholds import Thresholds
 
 LOOP = """

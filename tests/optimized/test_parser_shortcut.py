@@ -4,10 +4,9 @@ import re
 from random import Random
 
 import pytest
-from support import MODULES
+from support import MODULES, sample
 
 from hlocheck import hlo
-from hlocheck.generators._sampling import sample
 from hlocheck.hlo._text import computations, parser
 
 NEVER = re.compile(r"(?!)")

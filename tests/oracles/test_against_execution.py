@@ -5,9 +5,9 @@ from itertools import combinations_with_replacement
 from random import Random
 
 import pytest
+from support import sample
 
 from hlocheck import hlo, optimized, planning
-from hlocheck.generators._sampling import sample
 from hlocheck.oracles import Oracle, _facts
 from hlocheck.oracles._elements import Overlap
 from hlocheck.oracles._executor import Run, execute

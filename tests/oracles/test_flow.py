@@ -5,9 +5,9 @@ from dataclasses import replace
 from random import Random
 
 import pytest
+from support import sample
 
 from hlocheck import hlo, optimized
-from hlocheck.generators._sampling import sample
 from hlocheck.oracles import Oracle
 from hlocheck.oracles._executor import Run
 from hlocheck.oracles._facts import FactsIndex

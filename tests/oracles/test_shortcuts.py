@@ -4,9 +4,9 @@ from collections import Counter
 from random import Random
 
 import pytest
+from support import sample
 
 from hlocheck import hlo
-from hlocheck.generators._sampling import sample
 from hlocheck.oracles import Target, judge
 from hlocheck.oracles._elements import Overlap, Surroundings, is_aligned, overlap_hazard
 from hlocheck.oracles._semantics import Semantics

@@ -1,10 +1,9 @@
 from dataclasses import replace
 
 import pytest
-from support import MODULES
+from support import MODULES, sample
 
 from hlocheck import hlo, optimized, oracles, planning, reference
-from hlocheck.generators._sampling import sample
 
 ANALYSIS = optimized.Analysis()
 ORDERINGS = ("dependency", "sequential")

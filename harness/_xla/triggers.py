@@ -64,8 +64,7 @@ def _of_instruction(instruction: Instruction) -> Iterator[str]:
             yield "async call inside another"
     elif opcode == "conditional":
         for root in (branch.root for branch in instruction.callees):
-            origins = [_origin(root, index) for index in root.shape.array_indices]
-            if any(_is_view_of_a_parameter(origin) for origin in origins):
+            if any(_is_view_of_a_parameter(_origin(root, index)) for index in root.shape.array_indices):
                 yield "branch that returns a view of its operand"
     elif opcode == "fusion":
         yield from _of_fusion(instruction)

@@ -97,6 +97,8 @@ def test_a_patch_that_never_runs_is_no_pass_and_is_caught_where_it_does(tmp_path
     assert (result.returncode, summary["findings"][0]["pass"]) == (1, "buffer-assignment")
     assert summary["counts"]["reached xla::BufferAssigner::LiveRangeInterferes"] > 0
     assert "xla::BufferAssigner::LiveRangeInterferes" in summary["patch"]
+    declined = json.loads(run("fuzz", *options("memory-spaces"), *gate, "--examples", 8, "--json").stdout)
+    assert declined["skipped"] > 0
 
 
 @pytest.mark.xla

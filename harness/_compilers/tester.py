@@ -184,10 +184,20 @@ class CompilerTester(Tester[Program]):
     def is_certain(self, known: Finding, sighting: Finding) -> bool:
         """More sightings are shrunk until one is short and, on the CPU, gives wrong numbers.
 
-        Any pass can cause a plain clobber, and only a shrunk sighting's pass is known.
+        Any pass can cause a plain clobber, and only a shrunk sighting's pass is known. A sighting without the flags
+        or the device that `known` needs may well have another cause.
         """
         lacks_numbers = known.property == STORAGE and not (self._compiler.gpu or known.trigger)
-        return known.size <= FEW_STATEMENTS and not lacks_numbers and not known.keys[0].endswith(OF_ANY_PASS)
+        if known.size > FEW_STATEMENTS or lacks_numbers or known.keys[0].endswith(OF_ANY_PASS):
+            return False
+        needed, present = self.parse(known.text, ""), self.parse(sighting.text, "")
+        # The flags of an edited file are not known.
+        return not needed.edited and self._settings(needed) <= self._settings(present)
+
+    def _settings(self, program: Program) -> set[object]:
+        """What it is compiled with beyond the defaults, which the shrinker goes back to if it can."""
+        flags = {**dict(program.options), **Compiler.named(program.compiler).flags_on_hardware}
+        return {*flags.items(), program.compiler, program.devices} - {self._devices[0], 1}
 
     def exporters(self) -> Mapping[str, Callable[[Export[Program]], str]]:
         return {BUG_REPORT: self._bug_report}

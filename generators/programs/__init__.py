@@ -2,7 +2,7 @@
 
 from hlocheck.generators.programs._features import FEATURES, features_of
 from hlocheck.generators.programs._generator import draw_program, programs
-from hlocheck.generators.programs._program import Argument, Program
+from hlocheck.generators.programs._program import Argument, Program, compiler_in
 from hlocheck.generators.programs._shrinker import FEW_STATEMENTS, Type, shrink
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Argument",
     "Program",
     "Type",
+    "compiler_in",
     "draw_program",
     "features_of",
     "programs",

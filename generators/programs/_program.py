@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import textwrap
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import resources
 from typing import Any, NamedTuple
@@ -28,7 +28,8 @@ class Program:
     """A function and how to compile it.
 
     `body` is the function's source without its first line, not indented. `integers` are rows of values to try for
-    the arguments that have no dimensions. `edited` is the text of a file that says more than the other fields do.
+    the arguments that have no dimensions. `edited` is the text of a file that says more than the other fields do,
+    and `file` is where that text came from.
     """
 
     body: str
@@ -39,16 +40,12 @@ class Program:
     compiler: str = "gpu:h100"
     integers: tuple[tuple[int, ...], ...] = ((1, 2), (3, 1), (1000, 3), (-2, 1000))
     edited: str = ""
+    file: str = field(default="", compare=False)
 
     @property
     def statements(self) -> int:
         """How many the function has, with its `return` and those of the functions inside it."""
         return sum(isinstance(node, ast.stmt) for node in ast.walk(ast.parse(self.body)))
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether it computes on integers alone, so that no order of operations changes its results."""
-        return all("int" in argument.dtype for argument in self.arguments) and "float" not in self.body
 
     @property
     def function(self) -> str:
@@ -84,11 +81,10 @@ class Program:
                 "  For any other JAX script, use `hlocheck run`."
             )
         names = [parameter.arg for parameter in functions["program"].args.args]
-        compiler = re.search(r"(?m)^# Compiler: *(\S+)", text)
         program = Program(
             body=ast.unparse(ast.Module(functions["program"].body, [])).replace("\n\n", "\n") + "\n",
             arguments=tuple(Argument(name, (), "") for name in names),
-            compiler=compiler[1] if compiler else "",
+            compiler=compiler_in(text),
         )
         try:
             program = _with_constants(program, _constants(tree))
@@ -99,6 +95,12 @@ class Program:
             if ast.dump(ast.parse(program.script)) == ast.dump(tree)
             else replace(program, edited=text)
         )
+
+
+def compiler_in(script: str) -> str:
+    """The name that its `# Compiler:` line gives, as it is written there, or nothing."""
+    line = re.search(r"(?m)^# Compiler:[ \t]*(\S+)", script)
+    return line[1] if line else ""
 
 
 def _constants(tree: ast.Module) -> dict[str, Any]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 
 from hlocheck import hlo
 from hlocheck._compilers.blame import pass_that_changes_results
 from hlocheck._compilers.causes import cause_of
-from hlocheck._compilers.client import Broke, Client, Refused, StillFolding, scratch_folder
+from hlocheck._compilers.client import Broke, Client, Inexact, Refused, StillFolding, scratch_folder
 from hlocheck._compilers.properties import COMPILES, RESULTS, STORAGE
 from hlocheck._jax import Compiler
 from hlocheck._jax.judging import judge_compiled
@@ -20,27 +21,34 @@ from hlocheck.oracles import Verdict
 WRONG_NUMBERS = "Wrong numbers on the CPU"
 
 
-def check(client: Client, program: Program, *, full: bool, run: bool) -> Outcome:
-    """With `full`, machine code is made. With `run`, a program for the CPU is also run beside eager execution."""
-    outcome = Outcome()
+def check(client: Client, program: Program, properties: Collection[str], *, full: bool) -> Outcome:
+    """With `full`, machine code is made. For `results`, a program for the CPU is run beside eager execution."""
+    outcome, trouble = Outcome(), ""
     try:
         verdict, module = _judged(client, program, full)
         outcome._checked.add(COMPILES)
-        _record_storage(outcome, program, verdict, module)
-        if run and program.compiler == "cpu":
+        if STORAGE in properties:
+            _record_storage(outcome, program, verdict, module)
+        if RESULTS in properties:
             _record_results(outcome, client, program, verdict)
     except Refused as error:
-        outcome.skipped[COMPILES] = f"refused: {error}"
+        trouble = f"refused: {error}"
     except Broke as error:
-        outcome._checked.add(COMPILES)
         place = re.findall(r"(?m)^in (xla::.*)", str(error))[:2]
         message = f"on {program.compiler}, XLA fails: {gist(str(error))}\n{error}"
         outcome.failures.append(Failure(COMPILES, "crash", message, " in ".join([gist(str(error)), *place])))
     except StillFolding as error:
-        outcome.undecided[COMPILES] = str(error)
+        trouble = str(error)
     except TimedOut as error:
-        outcome._checked.add(COMPILES)
         outcome.failures.append(Failure(COMPILES, "timeout", f"on {program.compiler}, XLA hangs\n{error}"))
+    if outcome.failures and outcome.failures[-1].property == COMPILES:
+        outcome._checked.add(COMPILES)
+        if COMPILES not in properties:
+            trouble = outcome.failures.pop().message.partition("\n")[0]
+    outcome._checked &= set(properties)
+    for name in properties:
+        if trouble and name not in outcome._checked:
+            outcome.undecided.setdefault(name, trouble)
     outcome._premises = set(outcome._checked)
     return outcome
 
@@ -74,21 +82,24 @@ def _record_storage(outcome: Outcome, program: Program, verdict: Verdict, module
 
 
 def _record_results(outcome: Outcome, client: Client, program: Program, verdict: Verdict) -> None:
-    """Wrong numbers from an unsafe module are evidence for that failure, and no failure of their own."""
-    if not program.is_exact or "def compare(" not in program.script:
-        outcome.skipped[RESULTS] = (
-            "only a generated script on integers is run, since floats round differently"
-        )
+    """Wrong numbers from an unsafe module are evidence for that failure if it is reported, and else their own."""
+    if "def compare(" not in program.script:
+        outcome.skipped[RESULTS] = "only a script that has a finding's function `compare` is run"
         return
-    numbers = client.run(program)
+    try:
+        numbers = client.run(program)
+    except Inexact as error:
+        outcome.skipped[RESULTS] = str(error)
+        return
     listings = (Listing(WRONG_NUMBERS, numbers.report),) if numbers.differ else ()
-    if verdict.status == "unsafe":
+    if outcome.failures:
         outcome.failures[0] = replace(outcome.failures[0], _listings=listings)
         return
     outcome._checked.add(RESULTS)
     if numbers.differ:
         guilty = pass_that_changes_results(client, program)
-        title = f"on cpu, the results differ from eager execution's, though the storage is {verdict.status}"
+        link = "and" if verdict.status == "unsafe" else "though"
+        title = f"on cpu, the results differ from eager execution's, {link} the storage is {verdict.status}"
         blame = (
             f"They are right without the pass {guilty}." if guilty else "Leaving out one pass does not help."
         )

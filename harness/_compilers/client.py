@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +24,11 @@ _FRAME = re.compile(r"(?m)^ +@ +0x[0-9a-f]+ +(xla::[\w:]+)")
 
 
 class Refused(Exception):
-    """JAX does not accept the program, or XLA does not know one of its flags."""
+    """JAX does not accept the program, XLA does not accept its flags, or neither got to see it."""
+
+
+class Inexact(Refused):
+    """The program is not run, since it computes on floats, and XLA may round those differently."""
 
 
 class Broke(Exception):
@@ -48,9 +52,20 @@ class Client:
     def __init__(self, timeout: float) -> None:
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self._timeout, self._requests = timeout + _SECONDS_TO_START, 0
+        self._last_edited = ("", "")
         self._server = LineServer(
-            [sys.executable, "-m", "hlocheck._compilers.server"], host_only_environment()
+            [sys.executable, "-P", "-m", "hlocheck._compilers.server"], host_only_environment()
         )
+
+    def require_accepted(self, program: Program) -> None:
+        """Raises `Refused` if the fault lies in the script itself or in its flags, and nothing else."""
+        try:
+            with scratch_folder() as folder:
+                self._ask("set_up", program, folder=str(folder))
+        except (Broke, TimedOut) as error:
+            raise Refused(str(error)) from None
+        with suppress(Broke, TimedOut):
+            self._ask("lower", program)
 
     def types(self, program: Program) -> dict[int, Type]:
         """The types of the arrays that the program gives to `note`."""
@@ -70,8 +85,10 @@ class Client:
         self._ask("compile", program, folder=str(folder), flags=flags or {}, full=full, passes=passes)
 
     def run(self, program: Program, flags: Flags | None = None) -> Numbers:
-        """Runs it on the CPU."""
+        """Runs it on the CPU, or raises `Inexact`."""
         answer = self._ask("run", program, flags=flags or {})
+        if "inexact" in answer:
+            raise Inexact("only a program on integers is run, since floats round differently")
         return Numbers(answer["differ"], answer["report"])
 
     def stop(self) -> None:
@@ -79,16 +96,20 @@ class Client:
 
     def _ask(self, action: str, program: Program, **details: object) -> dict[str, Any]:
         self._requests += 1
-        if self._requests % _REQUESTS_PER_PROCESS == 0:
+        # An edited file may set XLA_FLAGS or JAX's settings, so it shares its process with no other program.
+        edited = (program.edited, program.file)
+        if edited != self._last_edited or self._requests % _REQUESTS_PER_PROCESS == 0:
             self._server.stop()
+        self._last_edited = edited
         with tempfile.NamedTemporaryFile("r", errors="replace") as log:
-            request = dict(
-                details, action=action, script=program.script, compiler=program.compiler, log=log.name
-            )
+            about = {"script": program.script, "file": program.file, "compiler": program.compiler}
+            request = dict(details, **about, action=action, log=log.name)
             try:
                 answer = self._server.ask(json.dumps(request), self._timeout, suffix=".json")
             except Crashed as error:
-                raise Broke(_last_words(log.read()) or str(error)) from None
+                if not (logged := log.read()):
+                    raise Refused(f"JAX did not start: {str(error).splitlines()[-1]}") from None
+                raise Broke(_last_words(logged) or str(error)) from None
             except TimedOut:
                 if _is_still_folding(log.read()):
                     raise StillFolding("XLA was still folding a large constant when time ran out") from None

@@ -8,6 +8,7 @@ from __future__ import annotations
 import gc
 import json
 import os
+import re
 import sys
 import time
 import warnings
@@ -17,14 +18,16 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from hlocheck._jax import Compiler, CompilerFailed
-from hlocheck._jax.driver import compile_to, devices_of, lower
+from hlocheck._jax.driver import Lowered, compile_to, devices_of, equations, lower
 
 Answer = dict[str, Any]
 
 # Each executable holds memory mappings, of which a process gets only so many.
 _RUNS_BETWEEN_CLEARINGS = 40
+_BAD_FLAG = re.compile("No such compile option|While setting option")
 
 
 class _Script:
@@ -32,6 +35,9 @@ class _Script:
         self.request, self.compiler = request, Compiler.named(request["compiler"])
         self.noted: dict[int, tuple[tuple[int, ...], str]] = {}
         self.names: dict[str, Any] = {"note": self._note, "__name__": "program"}
+        if file := request["file"]:
+            self.names["__file__"] = file
+            sys.path.insert(0, os.path.dirname(os.path.realpath(file)))  # As Python does for a script.
         exec(compile(request["script"], "program.py", "exec"), self.names)
         self.devices = self.names.get("DEVICES", 1)
 
@@ -50,6 +56,28 @@ class _Script:
         context: AbstractContextManager[object] = jax.set_mesh(mesh if self.devices > 1 else None)
         return context
 
+    def _lowered(self) -> Lowered:
+        donate = self.names.get("DONATE", ())
+        return lower(self.names["program"], self._types(), self.compiler, donate=donate, devices=self.devices)
+
+    def _is_exact(self) -> bool:
+        """Whether it computes on integers alone, so that no order of operations changes its results."""
+        jaxpr = jax.make_jaxpr(self.names["program"])(*self._types())
+        values = (value for equation in equations(jaxpr) for value in (*equation.invars, *equation.outvars))
+        dtypes = {getattr(value.aval, "dtype", bool) for value in values}  # A token has none.
+        return not any(jnp.issubdtype(dtype, jnp.inexact) for dtype in dtypes)
+
+    def set_up(self) -> Answer:
+        """Do all that does not involve the function, so that no failure here is taken for XLA's bug."""
+        self._types()
+        nothing = lower(lambda x: x, [jax.ShapeDtypeStruct((), "int32")], self.compiler)
+        compile_to(Path(self.request["folder"]), nothing, self.compiler, self.names.get("OPTIONS", {}))
+        return {}
+
+    def lower(self) -> Answer:
+        self._lowered()
+        return {}
+
     def trace(self) -> Answer:
         with self._mesh():
             jax.eval_shape(self.names["program"], *self._types())
@@ -57,10 +85,7 @@ class _Script:
 
     def compile(self) -> Answer:
         start = time.process_time()
-        donate = self.names.get("DONATE", ())
-        lowered = lower(
-            self.names["program"], self._types(), self.compiler, donate=donate, devices=self.devices
-        )
+        lowered = self._lowered()
         middle = time.process_time()
         flags = {**self.names.get("OPTIONS", {}), **self.request["flags"]}
         folder, full, passes = (self.request[key] for key in ("folder", "full", "passes"))
@@ -71,6 +96,8 @@ class _Script:
         start = time.process_time()
         self.names["OPTIONS"] = {**self.names.get("OPTIONS", {}), **self.request["flags"]}
         with self._mesh():
+            if not self._is_exact():
+                return {"inexact": True}
             differ, report = self.names["compare"]()
         return {"differ": differ, "report": report, "seconds": {"running": time.process_time() - start}}
 
@@ -79,12 +106,13 @@ def _answer(request: dict[str, Any]) -> Answer:
     # XLA says why it aborts before a long stack trace, so the parent needs all of it.
     with open(request["log"], "w") as log:
         os.dup2(log.fileno(), sys.stderr.fileno())
+        print("started", file=log)  # An empty log tells the parent that the program is not to blame.
     try:
         action: Callable[[], Answer] = getattr(_Script(request), request["action"])
         return action()
     except (CompilerFailed, jax.errors.JaxRuntimeError) as error:
-        return {"refused" if "No such compile option" in str(error) else "failed": str(error)}
-    except Exception as error:  # The script is the user's, or a shrinker's guess.
+        return {"refused" if _BAD_FLAG.search(str(error)) else "failed": str(error)}
+    except (Exception, SystemExit) as error:  # The script is the user's, or a shrinker's guess.
         return {"refused": f"{type(error).__name__}: {error}"}
 
 

@@ -30,6 +30,7 @@ from hlocheck.generators.programs import (
     features_of,
     shrink,
 )
+from hlocheck.hlo import HloError
 
 _ANY_GPU = ("gpu:h100",) * 3 + ("gpu:a100", "gpu:small")
 # Eager execution compiles each operation alone, so a run costs as much as ten compiles.
@@ -79,13 +80,14 @@ class CompilerTester(Tester[Program]):
     def check(self, input: Program, number: int | None = None) -> Outcome:
         self._client.seconds.clear()
         start = time.process_time() - self._drawing_seconds
-        run = self._is_to_be_run(number)
-        outcome = checks.check(self._client, input, full=number is None, run=run)
+        asked = [name for name in self.properties if name != RESULTS or self._is_to_be_run(number)]
+        if not asked:
+            return Outcome(skipped={RESULTS: f"only one program in {_RUN_ONE_IN} is run"})
+        outcome = checks.check(self._client, input, asked, full=number is None)
         # A quick compile can give a slightly different module, so no new cause rests on one.
         if number is not None and not self._seen.issuperset(map(key_of, outcome.failures)):
-            outcome = checks.check(self._client, input, full=True, run=run)
+            outcome = checks.check(self._client, input, asked, full=True)
             self._seen.update(map(key_of, outcome.failures))
-        outcome.failures = [failure for failure in outcome.failures if failure.property in self.properties]
         self._client.seconds["own"] += time.process_time() - start
         self._drawing_seconds = 0.0
         outcome._counts = {f"{activity} seconds": spent for activity, spent in self._client.seconds.items()}
@@ -96,12 +98,12 @@ class CompilerTester(Tester[Program]):
             return super().fails_like(input, failure)
         if failure.property == RESULTS:
             return failure if self._has_wrong_results(input, failure.guilty_pass) else None
-        failures = checks.check(self._client, input, full=False, run=False).failures
+        failures = checks.check(self._client, input, [failure.property], full=False).failures
         return next((found for found in failures if key_of(found) == key_of(failure)), None)
 
     def _has_wrong_results(self, program: Program, guilty_pass: str = "") -> bool:
         with suppress(Broke, Refused, TimedOut):
-            if program.compiler == "cpu" and program.is_exact and self._client.run(program).differ:
+            if program.compiler == "cpu" and self._client.run(program).differ:
                 return not guilty_pass or blame.is_right_without(self._client, program, guilty_pass)
         return False
 
@@ -129,8 +131,25 @@ class CompilerTester(Tester[Program]):
 
     def parse(self, text: str, path: str) -> Program:
         program = Program.parse(text, path)
-        compiler = program.compiler if program.compiler in self._devices else self._devices[0]
-        return replace(program, compiler=compiler, edited=without_header(program.edited))
+        edited, compiler = without_header(program.edited), self._device(program.compiler, path)
+        return replace(program, compiler=compiler, edited=edited, file=path if edited else "")
+
+    def _device(self, in_header: str, path: str) -> str:
+        if not in_header or len(self._devices) == 1:
+            return self._devices[0]
+        try:
+            named = Compiler.named(in_header)
+        except HloError as error:
+            raise HloError(f"{path}: error: {error}") from None
+        return str(named) if named.gpu else self._devices[0]
+
+    def load(self, text: str, path: str) -> Program:
+        program = self.parse(text, path)
+        try:
+            self._client.require_accepted(program)
+        except Refused as error:
+            raise HloError(f"{path}: error: cannot compile this script: {error}") from None
+        return program
 
     def to_text(self, input: Program) -> str:
         return input.script

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import signal
 import sys
 from collections.abc import Iterator, Mapping
@@ -16,6 +15,7 @@ from hlocheck import _processes, hlo
 from hlocheck._confirm.results import ANSWER, Confirmation, Difference, Run, Setting, Trial
 from hlocheck._confirm.rewrite import keeps_layouts, obstacle
 from hlocheck._jax import Compiler, has_gpu, host_only_environment
+from hlocheck.generators.programs import compiler_in
 from hlocheck.hlo._text.files import read_text
 
 
@@ -61,8 +61,8 @@ def settings_for(module: hlo.Module, as_written: bool) -> list[Setting]:
 
 def compiler_for_script(path: Path, name: str | None) -> Compiler:
     """The one that is named, or else the one in the script's header."""
-    header = re.search(r"^# Compiler: (\S+)", read_text(path), re.MULTILINE)
-    return Compiler.named(name or (header[1] if header else "gpu"))
+    in_header = compiler_in(read_text(path))
+    return Compiler.named(name or in_header or "gpu")
 
 
 def confirm_script(path: Path, compiler: Compiler, *, seed: int = 0, timeout: float = 300) -> list[Run]:

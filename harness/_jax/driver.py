@@ -11,6 +11,7 @@ from unittest import mock
 
 import jax
 import numpy as np
+from jax._src import core
 from jax._src.interpreters import mlir, pxla
 from jax.experimental import topologies
 from jax.extend.mlir import ir
@@ -85,6 +86,13 @@ def lowering_for(compiler: Compiler) -> Iterator[tuple[str]]:
 
     with mock.patch.object(mlir.ModuleContext, "get_backend", fetch_if_present):
         yield ("cuda" if compiler.gpu else "cpu",)
+
+
+def equations(jaxpr: Any) -> Iterator[Any]:
+    """Those of a traced function, and of all the loops, branches and calls within it."""
+    yield from jaxpr.eqns
+    for inner in core.subjaxprs(jaxpr):
+        yield from equations(inner)
 
 
 def kept_arguments(lowered: Lowered) -> list[int]:

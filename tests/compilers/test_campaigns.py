@@ -81,12 +81,12 @@ def test_a_finding_is_a_short_script_that_shows_wrong_numbers_with_jax_alone(tmp
 
 
 @pytest.mark.jax
-def test_a_crash_costs_one_program_and_a_refusal_is_no_finding(tmp_path):
+def test_a_crash_costs_one_program_and_a_refused_file_is_bad_input(tmp_path):
     bodies = {"a": "__import__('os').abort()\n", "b": "return x.reshape(3)\n", "c": "return x + 1\n"}
     for name, body in bodies.items():
         (tmp_path / f"{name}.py").write_text(Program(body, X).script)
     code, summary = summary_of("test", "a.py", "b.py", "c.py", "--compiler", "cpu", cwd=tmp_path)
-    assert (code, summary["modules"], summary["skipped"]) == (1, 3, 1)
+    assert (code, summary["modules"], summary["skipped"]) == (2, 2, 0)
     assert [(each["file"], each["kind"]) for each in summary["findings"]] == [("a.py", "crash")]
 
 

@@ -47,8 +47,11 @@ def test_sizes_types_devices_and_flags_vary():
 
 
 def test_exact_programs_compute_on_integers():
-    assert all(program.is_exact for program in drawn(200, ["cpu"], exact=True))
-    assert not all(program.is_exact for program in drawn(20, ["cpu"]))
+    def has_floats(program):
+        return "float" in program.body or any("int" not in argument.dtype for argument in program.arguments)
+
+    assert not any(map(has_floats, drawn(200, ["cpu"], exact=True)))
+    assert any(map(has_floats, drawn(20, ["cpu"])))
 
 
 def test_hypothesis_sees_the_choices_and_shrinks_them():

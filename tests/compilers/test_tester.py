@@ -1,12 +1,17 @@
 """What the tester of a compiler makes of files, of single properties and of known findings."""
 
+import os
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
 from hlocheck._campaign.findings import Finding
+from hlocheck._compilers import checks
+from hlocheck._compilers.client import Broke, Client, Refused
 from hlocheck._compilers.tester import CompilerTester
 from hlocheck.generators.programs import Argument, Program
+from hlocheck.hlo import HloError
 
 PLAIN = Program("return x + 1\n", (Argument("x", (12, 1), "int32"),))
 FLAG = (("xla_gpu_enable_while_loop_double_buffering", True),)
@@ -34,3 +39,96 @@ def test_a_sighting_is_certainly_known_only_if_it_has_what_the_known_bug_needs(n
         for settings in (needed, present)
     )
     assert CompilerTester("gpu", 100).is_certain(known, sighting) == is_certain
+
+
+@pytest.fixture(scope="module")
+def cpu():
+    """Makes testers that share one process."""
+    client = Client(200)
+
+    def tester(*properties):
+        with mock.patch("hlocheck._compilers.tester.Client", lambda _: client):
+            return CompilerTester("cpu", 200, properties)
+
+    yield tester
+    client.stop()
+
+
+@pytest.mark.parametrize(
+    ("error", "asked", "failed", "undecided"),
+    [
+        (Broke, ["storage", "results"], [], ["storage", "results"]),
+        (Broke, ["storage", "compiles"], ["compiles"], []),
+        (Refused, ["storage", "compiles"], [], ["storage", "compiles"]),
+    ],
+)
+def test_a_program_that_does_not_compile_passes_nothing(error, asked, failed, undecided):
+    client = mock.Mock(**{"compile_to.side_effect": error("no such luck")})
+    outcome = checks.check(client, PLAIN, asked, full=True)
+    assert [failure.property for failure in outcome.failures] == failed == list(outcome._checked)
+    assert list(outcome.undecided) == undecided
+
+
+@pytest.mark.jax
+def test_wrong_numbers_from_unsafe_storage_fail_results_when_that_alone_is_asked(cpu, monkeypatch):
+    monkeypatch.setattr(checks, "pass_that_changes_results", lambda *_: "")
+    body = "a = x * 3\nreturn a.at[3:].set(a[:-3]).reshape(1, 12, 1)\n"
+    outcome = cpu("results").check(replace(PLAIN, body=body, compiler="cpu"))
+    assert [failure.property for failure in outcome.failures] == ["results"] == list(outcome._checked)
+
+
+@pytest.mark.jax
+def test_floats_are_not_compared_though_the_text_names_none(cpu):
+    body = "return lax.fori_loop(0, 2, lambda _, a: (a / 3 * 7 + a / 7).astype(a.dtype), x)\n"
+    outcome = cpu().check(replace(PLAIN, body=body, compiler="cpu"))
+    assert not outcome.failures and "floats round differently" in outcome.skipped["results"]
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"body": "return nothing\n"}, "NameError: name 'nothing' is not defined"),
+        ({"body": "raise SystemExit(0)\n"}, "SystemExit: 0"),
+        ({"options": (("xla_no_such", True),)}, "No such compile option: 'xla_no_such'"),
+        ({"options": (("xla_gpu_autotune_level", "high"),)}, "'high' is not a valid int32 value"),
+    ],
+)
+def test_a_file_that_is_refused_is_bad_input_and_no_crash(cpu, change, cause):
+    program = replace(PLAIN, compiler="cpu", **change)
+    with pytest.raises(HloError, match=f"^p.py: error: cannot compile this script: .*{cause}"):
+        cpu().load(program.script, "p.py")
+    outcome = cpu().check(program)
+    assert not outcome.failures and cause in outcome.undecided["storage"]
+
+
+@pytest.mark.jax
+def test_an_edited_file_has_a_process_to_itself_and_imports_from_its_own_folder_only(
+    cpu, tmp_path, monkeypatch
+):
+    (tmp_path / "random.py").touch()
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own" / "sibling.py").write_text("import os\nos.environ['LEFT_BEHIND'] = '1'\n")
+    monkeypatch.chdir(tmp_path)
+    cpu().load(f"import sibling\n{PLAIN.script}", "own/first.py")
+    cpu().load(
+        replace(PLAIN, body="assert 'LEFT_BEHIND' not in __import__('os').environ\n").script, "next.py"
+    )
+
+
+def test_a_process_that_does_not_start_is_no_crash_of_xla(tmp_path, monkeypatch):
+    (tmp_path / "jax.py").write_text("raise ImportError('half installed')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with pytest.raises(Refused, match="JAX did not start: ImportError: half installed"):
+        Client(200).types(PLAIN)
+
+
+@pytest.mark.gpu
+def test_a_header_names_a_device_as_the_option_does():
+    def device(option, header):
+        return CompilerTester(option, 100).parse(replace(PLAIN, compiler=header).script, "p.py").compiler
+
+    assert device("gpu", "gpu:Small") == "gpu:small"
+    assert device("gpu:a100", "gpu:v100") == "gpu:a100"
+    with pytest.raises(HloError, match=r"^p\.py: error: there is no compiler 'gpu:v100'; choose from"):
+        device("gpu", "gpu:v100")

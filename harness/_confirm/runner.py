@@ -68,7 +68,7 @@ def compiler_for_script(path: Path, name: str | None) -> Compiler:
 def confirm_script(path: Path, compiler: Compiler, *, seed: int = 0, timeout: float = 300) -> list[Run]:
     """Run a finding's script on the compiler's device, and on the host if there is no GPU or it shows nothing.
 
-    Raises `HloError` if nothing but controls could be run.
+    Raises `HloError` if no wrong numbers were seen, and the last of these was cut short or a control failed.
     """
     compiler.require()
     runs: list[Run] = []
@@ -84,24 +84,30 @@ def confirm_script(path: Path, compiler: Compiler, *, seed: int = 0, timeout: fl
             raise hlo.HloError(
                 "running GPU kernels on the host needs llvmlite\n  install it with: pip install 'hlocheck[gpu]'"
             )
-        runs += _runs(_ask(request | {"on_device": False}, timeout), Run("instructions", "On the host"))
-    if not runs:
-        raise hlo.HloError("cannot run this script: it ended the process")
-    if all(run.reason or run.is_control for run in runs):
-        unexplained = "the compiled module gives other numbers than the script even with nothing overwritten"
-        raise hlo.HloError(f"cannot run this script: {runs[-1].reason or unexplained}")
+        answers = _ask(request | {"on_device": False}, timeout)
+        runs += _runs(answers, Run("instructions", "On the host"))
+    if not any(run.shows_wrong_numbers for run in runs):
+        if trouble := _trouble(answers):
+            raise hlo.HloError(f"cannot run this script: {trouble}")
+        if any(run.is_control and run.difference for run in runs):
+            raise hlo.HloError(
+                "cannot run this script: "
+                "the compiled module gives other numbers than the script even with nothing overwritten"
+            )
     return runs
 
 
 def _runs(answers: _Answers, attempt: Run) -> Iterator[Run]:
-    trouble = answers.trouble
-    for fields in answers.printed:
-        if "error" in fields:
-            trouble = fields["error"]
-        else:
-            yield Run(**_with_difference(fields))
-    if trouble:
+    yield from (Run(**_with_difference(fields)) for fields in answers.printed if "error" not in fields)
+    if trouble := _trouble(answers):
         yield Run(attempt.method, attempt.title, reason=trouble)
+
+
+def _trouble(answers: _Answers) -> str:
+    """Why a child did not get to the end of a script's runs, or nothing if it did."""
+    if not answers.printed:
+        return answers.trouble or "it ended the process"
+    return str(answers.printed[-1].get("error", answers.trouble))
 
 
 def _trials_of_one_child(text: str, settings: list[Setting], seed: int, timeout: float) -> Iterator[Trial]:

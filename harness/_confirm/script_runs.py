@@ -45,7 +45,7 @@ def on_device(script: Script, compiler: Compiler) -> Iterator[Run]:
 
 
 def on_host(script: Script, compiler: Compiler, seed: int) -> Iterator[Run]:
-    """The runs for the first set of arguments that gives wrong numbers, or else for the last."""
+    """The runs for one set of arguments: if possible one that gives wrong numbers, or else fails a control."""
     from hlocheck._confirm.kernels import DUMP_FLAGS, kernels_of  # Only the extra `gpu` has llvmlite.
 
     arguments = [*script.argument_sets()]
@@ -62,9 +62,11 @@ def on_host(script: Script, compiler: Compiler, seed: int) -> Iterator[Run]:
     for given in arguments:
         expectation = Expectation(script, given, lowered.as_text())
         outcome = partial(_outcome, module, expectation, kept_arguments(lowered))
-        runs = [*_instruction_by_instruction(outcome, on_bytes())]
-        if not runs[-1].difference and kernels:
-            runs += _thread_by_thread(outcome, partial(on_bytes, kernels), seed)
+        latest = [*_instruction_by_instruction(outcome, on_bytes())]
+        if not latest[-1].difference and kernels:
+            latest += _thread_by_thread(outcome, partial(on_bytes, kernels), seed)
+        if not runs or any(run.difference for run in latest):
+            runs = latest
         if any(run.shows_wrong_numbers for run in runs):
             break
     yield from runs

@@ -22,6 +22,7 @@ from hlocheck._confirm.results import CannotRun, Difference
 _SAFETY_FACTOR = 8
 # The coarsest arithmetic that a program's text can imply. A GPU multiplies float32 matrices with 10 bits.
 _ROUNDINGS = {"bf16": 2.0**-7, "f16": 2.0**-10, "dot_general": 2.0**-10, "convolution": 2.0**-10}
+_OUTLIER_FACTOR = 2**10
 
 
 class Script:
@@ -65,6 +66,7 @@ class Expectation:
         self._rounding = max((r for word, r in _ROUNDINGS.items() if word in program_text), default=2.0**-20)
         self.expected = script.eagerly(arguments)
 
+    @np.errstate(invalid="ignore")  # Infinities are subtracted from each other.
     def difference(self, results: Sequence[Array]) -> Difference | None:
         if [result.shape for result in results] != [expected.shape for expected in self.expected]:
             raise CannotRun("the compiled module does not return just the arrays that `program` returns")
@@ -81,10 +83,19 @@ class Expectation:
     def _allowed(self, output: int) -> Array:
         exact = self.expected[output].astype(np.complex128)
         spread = np.max([abs(other[output].astype(np.complex128) - exact) for other in self._nudged], axis=0)
-        # Two nudges can leave a few elements of a chaotic program in place by chance, but not most of them.
-        spread = np.maximum(spread, np.nanquantile(spread, 0.9))
         largest = np.max(abs(exact), where=np.isfinite(exact), initial=0)
-        return np.asarray(_SAFETY_FACTOR * spread + self._rounding * largest)
+
+        def allowed(peers: Array, scale: float) -> Array:
+            # Two nudges can leave a few elements of a chaotic program in place by chance, but not most of them.
+            floor = np.nanquantile(spread[peers], 0.9) if peers.any() else 0
+            return np.asarray(_SAFETY_FACTOR * np.maximum(spread, floor) + self._rounding * scale)
+
+        # A small element may be a difference of large ones, so it gets their tolerance. But a value such as the
+        # -1e30 of a mask would excuse anything. The arguments count too, as most of an output may be mere rounding.
+        usual = max(_small_among([exact]), _small_among(self.arguments))
+        is_ordinary = np.asarray(abs(exact) + spread <= _OUTLIER_FACTOR * usual)
+        scale = min(largest, np.max(abs(exact), where=is_ordinary, initial=usual))
+        return np.where(is_ordinary, allowed(is_ordinary, scale), allowed(np.isfinite(spread), largest))
 
     @cached_property
     def _nudged(self) -> list[list[Array]]:
@@ -100,6 +111,13 @@ class Expectation:
             return np.asarray(array * (1 + self._rounding * rng.random(array.shape))).astype(array.dtype)
 
         return [self._script.eagerly([*map(nudge, self.arguments)]) for _ in range(2)]
+
+
+def _small_among(arrays: Sequence[Array]) -> float:
+    """The magnitude that nine in ten of their elements reach, zeros and infinities aside."""
+    sizes = np.concatenate([[], *(abs(array.astype(np.complex128)).ravel() for array in arrays)])
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    return float(np.quantile(sizes, 0.1)) if sizes.size else 0.0
 
 
 def leaves(results: Any) -> list[Array]:

@@ -1,6 +1,8 @@
 """`hlocheck confirm` on JAX scripts. Most run its ways of running in this process, which is quicker."""
 
 import textwrap
+from dataclasses import asdict
+from types import SimpleNamespace
 
 import pytest
 from support import REPOSITORY
@@ -117,3 +119,43 @@ def test_a_script_that_raises_gets_its_line(cli, script):
 def test_a_missing_script_is_named(cli, tmp_path):
     result = cli("confirm", tmp_path / "gone.py")
     assert result.exit_code == 2 and "gone.py: error: " in result.stderr
+
+
+def difference(function, argument, found):
+    """How `found` differs from what a function on NumPy arrays gives."""
+    from hlocheck._confirm.scripts import Expectation
+
+    script = SimpleNamespace(eagerly=lambda arguments: [function(*arguments)])
+    return Expectation(script, [argument], "").difference([found])
+
+
+@pytest.mark.parametrize(("mask", "masked"), [(-1e30, 1), (-1e9, 700), (-float("inf"), 700)])
+def test_a_huge_element_does_not_excuse_a_wrong_one(mask, masked):
+    import numpy as np
+
+    x = np.arange(1000, dtype=np.float32)
+    x[-masked:] = mask
+    found = np.nextafter(x, x * 2)
+    assert difference(np.copy, x, found) is None
+    found[5] = 6
+    assert difference(np.copy, x, found).wrong == 1
+
+
+def test_an_output_that_is_half_rounding_is_no_difference():
+    import numpy as np
+
+    x, angles = np.ones(16, np.float32), np.arange(16, dtype=np.float32) % 2 * np.float32(np.pi / 2)
+    assert difference(lambda x: x * np.cos(angles), x, np.cos(np.nextafter(angles, 0))) is None
+
+
+@pytest.mark.parametrize("ending", ["timeout", "error", "control"])
+def test_kernels_that_were_not_run_to_the_end_are_no_pass(cli, script, monkeypatch, ending):
+    from hlocheck._confirm import Difference, Run, runner
+
+    failed = Run("kernels", "Control", Difference([0], 1, 1, [], "1", "2", []), is_control=True)
+    last = {"timeout": [], "error": [{"error": "no luck"}], "control": [asdict(failed)]}[ending]
+    printed = [asdict(Run("instructions", "Its instructions")), *last]
+    answers = runner._Answers(printed, "no result" * (ending == "timeout"), ending == "timeout")
+    monkeypatch.setattr(runner, "_ask", lambda *_: answers)
+    result = cli("confirm", script("return x"))
+    assert result.exit_code == 2 and "cannot run this script: " in result.stderr

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+from types import MethodType
 from typing import Any
 
 from hlocheck._jax import Compiler
@@ -12,7 +14,7 @@ Compiler().require()  # Before the imports below, which need JAX.
 import jax  # noqa: E402
 
 from hlocheck._jax.advice import CheckedFunction, check_lowered  # noqa: E402
-from hlocheck._jax.driver import lowering_for  # noqa: E402
+from hlocheck._jax.driver import equations, lowering_for  # noqa: E402
 
 __all__ = ["CheckedFunction", "assert_safe", "check"]
 
@@ -25,11 +27,23 @@ def check(jitted: Callable[..., Any], /, *args: Any, compiler: str = "gpu", **kw
     not installed, and JAX's own error if the function cannot be traced.
     """
     (chosen := Compiler.named(compiler)).require()
-    traceable: Any = jitted if hasattr(jitted, "trace") else jax.jit(jitted)
-    traced = traceable.trace(*args, **kwargs)
+    call = _unwrapped(partial(jitted, *args, **kwargs))
+    name = getattr(call.func, "__name__", "the function")
+    if trace := getattr(call.func, "trace", None):
+        traced = trace(*call.args, **call.keywords)
+    else:
+        traced = jax.jit(jitted).trace(*args, **kwargs)
+        # JAX ignores the donation of a nested jit. It raises an error for a nested jit's options.
+        for equation in equations(traced.jaxpr):
+            if any(equation.params.get("donated_invars", ())):
+                reason = (
+                    f"It is not jitted, and calls the jitted {equation.params['name']}, which donates arguments. "
+                    "Check that function itself."
+                )
+                return CheckedFunction(name, str(chosen), chosen.version, "unknown", reason)
     with lowering_for(chosen) as platforms:
         lowered = traced.lower(lowering_platforms=platforms)
-    return check_lowered(getattr(jitted, "__name__", "the function"), lowered, chosen)
+    return check_lowered(name, lowered, chosen)
 
 
 def assert_safe(jitted: Callable[..., Any], /, *args: Any, compiler: str = "gpu", **kwargs: Any) -> None:
@@ -38,3 +52,12 @@ def assert_safe(jitted: Callable[..., Any], /, *args: Any, compiler: str = "gpu"
     checked = check(jitted, *args, compiler=compiler, **kwargs)
     if checked.status != "safe":
         raise AssertionError(str(checked))
+
+
+def _unwrapped(call: partial[Any]) -> partial[Any]:
+    """The same call, made to the function that lies inside any partials and bound methods."""
+    if isinstance(inner := call.func, MethodType):
+        return _unwrapped(partial(inner.__func__, inner.__self__, *call.args, **call.keywords))
+    if isinstance(inner, partial):
+        return _unwrapped(partial(inner.func, *inner.args, *call.args, **inner.keywords | call.keywords))
+    return call

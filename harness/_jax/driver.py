@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
@@ -103,6 +104,13 @@ def kept_arguments(lowered: Lowered) -> list[int]:
 def options_of(lowered: Lowered) -> Flags:
     """The `compiler_options` that `jax.jit` was given."""
     return dict(_lowering(lowered)._compiler_options_kvs)
+
+
+def with_options(lowered: Lowered, options: Flags) -> Lowered:
+    """What `lowered.compile(options)` compiles."""
+    lowering = copy.copy(_lowering(lowered))
+    lowering._compiler_options_kvs = tuple({**options_of(lowered), **options}.items())
+    return lowering
 
 
 def _lowering(lowered: Lowered) -> Any:

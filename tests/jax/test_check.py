@@ -2,6 +2,7 @@
 
 import doctest
 import inspect
+from functools import partial, wraps
 
 import numpy as np
 import pytest
@@ -123,3 +124,32 @@ def test_the_example_of_the_docs():
     page = str(REPOSITORY / "docs" / "wrong-numbers.md")
     results = doctest.testfile(page, module_relative=False, optionflags=doctest.ELLIPSIS, encoding="utf-8")
     assert results.attempted > 5 and not results.failed
+
+
+def test_a_partial_or_a_method_is_judged_as_the_jitted_function_within(monkeypatch):
+    import jax
+
+    import hlocheck.jax
+
+    class Model:
+        @partial(jax.jit, static_argnums=0, donate_argnums=1)
+        def step(self, x, scale):
+            return x * scale
+
+    monkeypatch.setattr(hlocheck.jax, "check_lowered", lambda name, lowered, _: (name, lowered.as_text()))
+    step = Model().step
+    for function, arguments in [(step, [GRID, 2.0]), (partial(step, scale=2.0), [GRID])]:
+        name, text = hlocheck.jax.check(function, *arguments)
+        assert name == "step" and "tf.aliasing_output" in text
+
+
+def test_a_plain_wrapper_that_would_lose_a_donation_or_options_is_not_safe():
+    import jax
+
+    from hlocheck.jax import check
+
+    donating = jax.jit(wave, donate_argnums=0)
+    checked = check(wraps(donating)(lambda x: donating(x, x * 2)), GRID)
+    assert checked.status == "unknown" and "the jitted wave, which donates" in checked.reason
+    with pytest.raises(ValueError, match="compiler_options"):
+        check(lambda x: jax.jit(wave, compiler_options={"xla_disable_hlo_passes": "cse"})(x, x), GRID)

@@ -60,6 +60,10 @@ def command(
     try:
         with _output_to_stderr() if as_json else nullcontext():
             status = run_watched(script, arguments, compiler, collect, is_module=is_module)
+    except KeyboardInterrupt:
+        if any(checked.status == "unsafe" for checked in results):
+            raise SystemExit(1) from None
+        raise
     finally:
         # Only now, since a script such as pytest captures what is printed while it runs.
         counts = _report(results, compiler, as_json)

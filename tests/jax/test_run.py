@@ -3,7 +3,10 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 from support import run
+
+from hlocheck._cli import main
 
 pytestmark = pytest.mark.gpu
 
@@ -71,3 +74,34 @@ def test_a_pass_says_which_compiler_it_is_for(tmp_path):
     result = run("run", "train.py", "--compiler", "cpu", cwd=tmp_path)
     assert result.stdout.startswith("1 safe, 0 unsafe, 0 unknown (gpu:h100, jaxlib ")
     assert "--compiler follows train.py, so it is the script's option" in result.stderr
+
+
+def test_late_options_late_threads_and_what_is_only_lowered_are_judged(tmp_path):
+    (tmp_path / "late.py").write_text(
+        "import concurrent.futures, threading, jax\n"
+        "pool = concurrent.futures.ThreadPoolExecutor()\n"
+        "pool.submit(int)\n"
+        "jax.jit(abs).lower(1.0)\n"
+        "lowered = jax.jit(lambda x: -x).lower(1.0)\n"
+        "def work():\n"
+        "    threading.main_thread().join()\n"
+        "    lowered.compile({'xla_no_such': 1})\n"
+        "threading.Thread(target=work).start()\n"
+    )
+    result = run("run", "--json", "--compiler", "cpu", tmp_path / "late.py")
+    late, only_lowered = map(json.loads, result.stdout.splitlines())
+    assert result.returncode == 3 and "xla_no_such" in late["reason"]
+    assert (only_lowered["function"], only_lowered["verdict"]) == ("abs", "safe")
+
+
+@pytest.mark.parametrize(("status", "code"), [("unsafe", 1), ("safe", 130)])
+def test_an_interruption_does_not_hide_an_unsafe_function(monkeypatch, status, code):
+    from hlocheck._jax.advice import CheckedFunction
+
+    def interrupted(script, arguments, compiler, report, is_module):
+        report(CheckedFunction("f", "gpu:h100", "0", status))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("hlocheck._cli.run.run_watched", interrupted)
+    monkeypatch.setattr("sys.setrecursionlimit", lambda _: None)
+    assert CliRunner().invoke(main, ["run", __file__]).exit_code == code

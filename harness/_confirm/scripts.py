@@ -83,7 +83,7 @@ class Expectation:
     def _allowed(self, output: int) -> Array:
         exact = self.expected[output].astype(np.complex128)
         spread = np.max([abs(other[output].astype(np.complex128) - exact) for other in self._nudged], axis=0)
-        largest = np.max(abs(exact), where=np.isfinite(exact), initial=0)
+        largest = float(np.max(abs(exact), where=np.isfinite(exact), initial=0))
 
         def allowed(peers: Array, scale: float) -> Array:
             # Two nudges can leave a few elements of a chaotic program in place by chance, but not most of them.
@@ -94,7 +94,7 @@ class Expectation:
         # -1e30 of a mask would excuse anything. The arguments count too, as most of an output may be mere rounding.
         usual = max(_small_among([exact]), _small_among(self.arguments))
         is_ordinary = np.asarray(abs(exact) + spread <= _OUTLIER_FACTOR * usual)
-        scale = min(largest, np.max(abs(exact), where=is_ordinary, initial=usual))
+        scale = min(largest, float(np.max(abs(exact), where=is_ordinary, initial=usual)))
         return np.where(is_ordinary, allowed(is_ordinary, scale), allowed(np.isfinite(spread), largest))
 
     @cached_property

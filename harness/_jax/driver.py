@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
@@ -11,6 +12,7 @@ from unittest import mock
 
 import jax
 import numpy as np
+from jax._src import core
 from jax._src.interpreters import mlir, pxla
 from jax.experimental import topologies
 from jax.extend.mlir import ir
@@ -87,6 +89,13 @@ def lowering_for(compiler: Compiler) -> Iterator[tuple[str]]:
         yield ("cuda" if compiler.gpu else "cpu",)
 
 
+def equations(jaxpr: Any) -> Iterator[Any]:
+    """Those of a traced function, and of all the loops, branches and calls within it."""
+    yield from jaxpr.eqns
+    for inner in core.subjaxprs(jaxpr):
+        yield from equations(inner)
+
+
 def kept_arguments(lowered: Lowered) -> list[int]:
     """The numbers of the arguments that are parameters of the module. JAX drops those that nothing uses."""
     return sorted(_lowering(lowered).compile_args["kept_var_idx"])
@@ -95,6 +104,13 @@ def kept_arguments(lowered: Lowered) -> list[int]:
 def options_of(lowered: Lowered) -> Flags:
     """The `compiler_options` that `jax.jit` was given."""
     return dict(_lowering(lowered)._compiler_options_kvs)
+
+
+def with_options(lowered: Lowered, options: Flags) -> Lowered:
+    """What `lowered.compile(options)` compiles."""
+    lowering = copy.copy(_lowering(lowered))
+    lowering._compiler_options_kvs = tuple({**options_of(lowered), **options}.items())
+    return lowering
 
 
 def _lowering(lowered: Lowered) -> Any:

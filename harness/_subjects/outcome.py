@@ -57,7 +57,7 @@ def key_of(failure: Failure) -> str:
 def gist(message: str) -> str:
     """A message's first line, without the names, numbers and quotations that vary with the input."""
     words = re.sub(r"'[^']*'|\"[^\"]*\"", "", message.partition("\n")[0]).split()
-    return " ".join([word for word in words if len(word) > 2 and not re.search(r"[0-9/{]", word)][:12])
+    return " ".join([word for word in words if len(word) > 2 and not re.search(r"[0-9/{%]", word)][:12])
 
 
 @dataclass

@@ -36,7 +36,12 @@ def test_stored_findings_fail_as_their_headers_say(back_end):
     _, summary = summary_of("test", *(bug.path for bug in bugs), "--compiler", back_end)
     found = {Path(each["file"]): each.get("listed_as") for each in summary["findings"]}
     assert len(present) >= 2 and summary["undecided"] == 0
-    assert found == {bug.path: bug.path.stem for bug in present}
+    like_another = {
+        bug.path: name
+        for bug in bugs
+        if (name := bug.field("Versions").partition(f"in {metadata.version('jaxlib')} it shows as ")[2])
+    }
+    assert found == {bug.path: bug.path.stem for bug in present} | like_another
     assert all(each["instructions"] <= 8 for each in summary["findings"])
     assert all(("[listed" in each["title"]) for each in summary["findings"])
     assert summary["skipped"] == 0

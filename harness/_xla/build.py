@@ -9,8 +9,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import NamedTuple
 
@@ -100,8 +100,8 @@ class _Build:
     def _link(self, sources: Mapping[str, Path], output: Path) -> None:
         if missing := [path.name for name, path in sources.items() if not (self._folder / name).exists()]:
             activity = f"Compiling {', '.join(missing)} against XLA's headers (once; up to a minute or two)"
-            with _progress(activity), ThreadPool() as pool:
-                pool.starmap(self._compile, sources.items(), chunksize=1)
+            with _progress(activity), ThreadPoolExecutor(os.cpu_count()) as pool:
+                list(pool.map(self._compile, sources, sources.values()))
         libraries = [self._wheel.folder / library for library in LIBRARIES]
         search_path = ["-Xlinker", "-rpath", "-Xlinker", self._wheel.folder]
         # The default linker takes six times as long to read the wheel's symbols.

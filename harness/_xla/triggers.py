@@ -68,6 +68,17 @@ def _of_instruction(instruction: Instruction) -> Iterator[str]:
                 yield "branch that returns a view of its operand"
     elif opcode == "fusion":
         yield from _of_fusion(instruction)
+    if opcode in ("fusion", "sort"):
+        arrays = {operand for operand in instruction.operands if not operand.shape.is_tuple}
+        if len({_behind_views(Position(array, ())) for array in arrays}) < len(arrays):
+            yield "fusion or sort that takes two views of an array"
+    if "output_to_operand_aliasing" in attributes and any(map(_holds_an_array_twice, instruction.operands)):
+        yield "update of a tuple that holds an array twice"
+
+
+def _holds_an_array_twice(operand: Instruction) -> bool:
+    indices = operand.shape.array_indices
+    return len({_behind_views(Position(operand, index)) for index in indices}) < len(indices)
 
 
 def _of_fusion(fusion: Instruction) -> Iterator[str]:
@@ -77,9 +88,6 @@ def _of_fusion(fusion: Instruction) -> Iterator[str]:
     ]
     if len(set(contents)) < len(contents):
         yield "repeated fusion operand"
-    arrays = {operand for operand in fusion.operands if not operand.shape.is_tuple}
-    if len({_behind_views(Position(array, ())) for array in arrays}) < len(arrays):
-        yield "fusion that takes two views of an array"
     if (
         len(
             {
@@ -107,10 +115,15 @@ def _of_fusion(fusion: Instruction) -> Iterator[str]:
 
 
 def _behind_views(position: Position) -> Position:
-    """As `_origin`, and also through the instructions and calls that hand an array on."""
+    """As `_origin`, and also through the instructions, loops and calls that hand an array on."""
     while True:
         instruction, index = position = _origin(position.instruction, position.index)
         if instruction.opcode in _VIEWS:
+            position = Position(instruction.operands[0], index)
+        elif instruction.opcode == "while":
+            body = instruction.body
+            if _behind_views(Position(body.root, index)) != Position(body.parameters[0], index):
+                return position
             position = Position(instruction.operands[0], index)
         elif instruction.opcode == "call":
             returned = _behind_views(Position(instruction.callees[0].root, index))

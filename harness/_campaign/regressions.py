@@ -23,9 +23,15 @@ def compare(
     regressions, repairs = failures_passed_by(old, new.failures), failures_passed_by(new, old.failures)
     if regressions and number is not None:  # A campaign's sample of queries may have missed an old failure.
         regressions = failures_passed_by(before.check(input), regressions)
+    latent = list(filter(before.is_latent, regressions))
+    regressions = [failure for failure in regressions if failure not in latent]
     doubts = dict(_doubts(new, old, before.name))
     undecided = new.undecided | doubts
-    counts = {**new._counts, FAILED_BEFORE: bool(old.failures), PASSED_BEFORE: bool(passed_properties(old))}
+    counts = {
+        **new._counts,
+        FAILED_BEFORE: bool(old.failures or latent),
+        PASSED_BEFORE: bool(passed_properties(old)),
+    }
     own_error = new._own_error or old._own_error
     outcome = replace(new, failures=regressions, undecided=undecided, _own_error=own_error, _counts=counts)
     return outcome, [] if doubts else repairs

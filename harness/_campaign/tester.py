@@ -99,6 +99,10 @@ class Tester(ABC, Generic[Input]):
         """Whether a patch is sure to change nothing on this input, so that no regression can show on it."""
         return False
 
+    def is_latent(self, failure: Failure) -> bool:
+        """Whether this subject has the cause of another's failure too, and escapes it here only by luck."""
+        return False
+
     def take_counts(self) -> Mapping[str, float]:
         """What the subject has counted since its last check, for an input that is then not checked."""
         return {}

@@ -211,7 +211,7 @@ class Worker(Generic[Input]):
             return True
         old = self.before.check(input)
         is_no_worse = old_keys is None or set(map(key_of, old.failures)) <= old_keys
-        return is_no_worse and bool(failures_passed_by(old, [failure]))
+        return is_no_worse and bool(failures_passed_by(old, [failure])) and not self.before.is_latent(failure)
 
     def _check(self, input: Input, number: int | None = None) -> tuple[Outcome, list[Failure]]:
         """The outcome, and the failures that the change has repaired."""

@@ -94,6 +94,15 @@ class ModuleTester(Tester[hlo.Module]):
     def is_unaffected(self, input: hlo.Module) -> bool:
         return self.is_compared_with_unpatched and self._is_affected(input) is False
 
+    def is_latent(self, failure: Failure) -> bool:
+        """An assigner may use any leave that the facts give, so a wrong one shows under some packings only."""
+        run, witness = failure._pass_run, failure.witness
+        if not (run and run.assignment and witness and witness.source):
+            return False
+        facts_only = replace(self.checker_for(run.result), properties=("sharing",))
+        wrong = facts_only.check(run.result).failures
+        return any(f.witness and str(f.witness.source) == str(witness.source) for f in wrong)
+
     def take_counts(self) -> Mapping[str, float]:
         counts, self._counts = self._counts, {}
         return counts
@@ -172,6 +181,9 @@ class ModuleTester(Tester[hlo.Module]):
     ) -> Finding:
         finding = self._unlisted_finding(input, failures, origin, is_shrunk=is_shrunk)
         if failures[0]._needs_patch:
+            if is_shrunk and (names := [bug.name for bug in self._bug_list.triggered_by(input)]):
+                hint = f"The module has the trigger of {' and '.join(names)}. The patch may only have uncovered that."
+                return replace(finding, message=f"{finding.message}\n{hint}")
             return finding
         return replace(finding, listed_as=self._bug_list.names_for(input, finding))
 

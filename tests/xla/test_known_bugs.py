@@ -104,6 +104,16 @@ def test_the_default_pipeline_has_no_bug_of_the_later_passes(xla, name):
 
 
 @pytest.mark.xla
+@pytest.mark.parametrize(
+    ("name", "is_latent"), [("outputs-in-two-layouts", True), ("second-view-unchecked", False)]
+)
+def test_a_wrong_assignment_is_put_down_to_the_facts_only_if_they_allow_it(name, is_latent):
+    tester = Setup("xla", "none", ("planned",), xla=XlaOptions(pipeline="assigned")).tester()
+    [failure] = tester.check(hlo.parse(BASELINE[name].text)).failures
+    assert tester.is_latent(failure) == is_latent
+
+
+@pytest.mark.xla
 def test_each_difference_has_the_cause_that_it_is_listed_under():
     names = [name for name in DIFFERENCES if BASELINE[name].failed_property != "copies"]
     script = REPOSITORY / "benchmarks" / "agreement.py"

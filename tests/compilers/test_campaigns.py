@@ -100,9 +100,7 @@ def test_the_pytest_suite_takes_a_compiler(tmp_path):
     source = "import hlocheck\ntest_cpu = hlocheck.suite(compiler='cpu', properties=['compiles'])\n"
     (tmp_path / "test_it.py").write_text(source)
     command = [sys.executable, "-m", "pytest", "-q", "--hlocheck-examples", "2"]
-    assert (
-        "1 passed, 1 skipped" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
-    )
+    assert "2 passed" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
 
 
 @pytest.mark.parametrize(

@@ -30,9 +30,8 @@ class Tally:
     first_undecided: dict[str, str] = field(default_factory=dict)  # By reason: where that input came from.
     why_skipped: Counter[str] = field(default_factory=Counter)
     why_outside_contract: str = ""  # The first reason given.
-    skipped_properties: Counter[str] = field(
-        default_factory=Counter
-    )  # On inputs that were not skipped whole.
+    # Only on inputs that were not skipped whole.
+    skipped_properties: Counter[str] = field(default_factory=Counter)
     why_no_verdict: dict[str, Counter[str]] = field(default_factory=dict)  # By property.
     counts: dict[str, float] = field(default_factory=dict)
 

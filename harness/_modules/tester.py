@@ -88,7 +88,7 @@ class ModuleTester(Tester[hlo.Module]):
         """A failure that goes away with the patch is no known bug, however much it looks like one."""
         if self.unpatched is None or self.is_compared_with_unpatched:  # Then only such failures are reported.
             return self.is_compared_with_unpatched
-        narrow = replace(self.unpatched.checker_for(module), properties=(failure._check,))
+        narrow = self.unpatched._checker_of(failure._check, module)
         return bool(failures_passed_by(narrow.check(module, is_thorough=True), [failure]))
 
     def is_unaffected(self, input: hlo.Module) -> bool:
@@ -99,8 +99,7 @@ class ModuleTester(Tester[hlo.Module]):
         run, witness = failure._pass_run, failure.witness
         if not (run and run.assignment and witness and witness.source):
             return False
-        facts_only = replace(self.checker_for(run.result), properties=("sharing",))
-        wrong = facts_only.check(run.result).failures
+        wrong = self._checker_of("sharing", run.result).check(run.result).failures
         return any(f.witness and str(f.witness.source) == str(witness.source) for f in wrong)
 
     def take_counts(self) -> Mapping[str, float]:
@@ -125,9 +124,7 @@ class ModuleTester(Tester[hlo.Module]):
 
     def failures(self, input: hlo.Module) -> Iterator[Failure]:
         for name in self.properties:
-            yield from (
-                replace(self.checker_for(input), properties=(name,)).check(input, is_thorough=True).failures
-            )
+            yield from self._checker_of(name, input).check(input, is_thorough=True).failures
 
     def fails_like(
         self, input: hlo.Module, failure: Failure, *, is_candidate: bool = False
@@ -141,6 +138,10 @@ class ModuleTester(Tester[hlo.Module]):
     def checker_for(self, module: hlo.Module, patience: float = 1) -> Checker:
         patience *= patience_for(module)
         return self.checker if patience == 1 else self._other_checker(patience)
+
+    def _checker_of(self, name: str, module: hlo.Module) -> Checker:
+        """The module's checker for that property alone."""
+        return replace(self.checker_for(module), properties=(name,))
 
     def reduce(
         self, input: hlo.Module, still_fails: Callable[[hlo.Module], bool], deadline: float
@@ -206,7 +207,7 @@ class ModuleTester(Tester[hlo.Module]):
 
         def is_cured(other: hlo.Module) -> bool:
             """A module that the subject declines shows nothing."""
-            narrow = replace(self.checker_for(other), properties=(failure._check,))
+            narrow = self._checker_of(failure._check, other)
             return not still_fails(other) and bool(narrow.check(other)._checked)
 
         return replace(
